@@ -1,0 +1,83 @@
+// Every map. All are pinned, and outlive both the daemon and this program.
+#pragma once
+
+#include <bpf/bpf_helpers.h>
+#include <linux/bpf.h>
+
+#include "tollgate/core/control.h"
+#include "tollgate/core/ruleset.h"
+#include "tollgate/core/slot.h"
+
+// Values are given by size: the kernel needs no type information for them.
+#define SHARED_ARRAY(value_type, entries) \
+  __uint(type, BPF_MAP_TYPE_ARRAY);       \
+  __uint(map_flags, BPF_F_MMAPABLE);      \
+  __uint(max_entries, entries);           \
+  __uint(key_size, sizeof(__u32));        \
+  __uint(value_size, sizeof(value_type))
+
+struct {
+  SHARED_ARRAY(struct tg_set, 1);  // the loader sets the length
+} tg_buckets SEC(".maps");
+
+struct {
+  SHARED_ARRAY(struct tg_account, TG_ACCOUNTS);
+} tg_accounts SEC(".maps");
+
+struct {
+  SHARED_ARRAY(struct tg_control, 1);
+} tg_controls SEC(".maps");
+
+struct ruleset_map {
+  SHARED_ARRAY(struct tg_ruleset, 1);
+};
+
+// Each rule set is a map of its own. A packet reads this pointer once, and RCU keeps the old set
+// alive until no packet uses it.
+struct {
+  __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __array(values, struct ruleset_map);
+} tg_rules SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, TG_MAX_METERS);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(struct tg_view));
+} tg_views SEC(".maps");
+
+// Carries no data: it only wakes the controller.
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 65536);
+} tg_doorbell SEC(".maps");
+
+// Packets dropped because their headers hide the port.
+struct {
+  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u64));
+} tg_unreadable SEC(".maps");
+
+// The memos share a map but not their sets, so a flood of one kind cannot wash out another.
+enum memo_kind { MEMO_OUTBOUND, MEMO_INBOUND, MEMO_FRAGMENT, MEMO_KINDS };
+enum { MEMO_WAYS = 4, MEMO_SETS = 32768 };
+
+struct memo {
+  __u32 tag;
+  __u32 expires;  // in ticks
+  __u64 value;
+};
+
+struct memo_set {
+  struct memo ways[MEMO_WAYS];
+};
+
+struct {
+  SHARED_ARRAY(struct memo_set, MEMO_KINDS* MEMO_SETS);
+} tg_memos SEC(".maps");
+
+TG_INLINE void* map_entry(void* map, __u32 index) { return bpf_map_lookup_elem(map, &index); }

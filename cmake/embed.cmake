@@ -1,0 +1,12 @@
+# Defines each Lua file as a string named after it: sync.lua becomes tollgate::sync_lua.
+function(embed_lua target header)
+  set(code "#include \"${header}\"\n")
+  foreach(script IN LISTS ARGN)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+    file(READ ${script} text)
+    get_filename_component(name ${script} NAME_WE)
+    string(APPEND code "const std::string_view tollgate::${name}_lua = R\"lua(${text})lua\";\n")
+  endforeach()
+  file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${target}_lua.cpp CONTENT "${code}")
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${target}_lua.cpp)
+endfunction()

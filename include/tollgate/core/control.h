@@ -1,0 +1,66 @@
+// State that the data plane and the controller share besides buckets and rules.
+#pragma once
+
+#include "tollgate/core/meter.h"
+
+enum {
+  // Raised whenever a struct that stays pinned across an upgrade changes.
+  TG_LAYOUT_VERSION = 1,
+  TG_ACCOUNTS = 131072,
+  TG_ACCOUNT_WAYS = 8,
+};
+
+enum tg_account_mode {
+  TG_ON_CREDIT,
+  TG_LEASED,
+  TG_CUT_OFF,  // its part of the store is failing, so the rule's policy applies to this key
+};
+
+// A key whose use is being reported to the fleet. The data plane opens it, the controller closes
+// it, and so the backlog for Redis is bounded by construction.
+struct tg_account {
+  __u64 owner;  // the key's tag, or 0
+  // What may be spent before the controller has to hear. Under a lease it is also a hard stop.
+  __s64 balance;
+  __u64 mode;
+  struct tg_key key;
+  __u64 padding[3];
+};
+
+struct tg_control {
+  __u32 layout_version;  // first in every version
+  __u8 has_store;
+  __u8 quiet_shift;  // follows the size of the fleet
+  __u8 enforcing;    // some rule is neither in shadow nor paused
+  __u8 padding;
+  // Deadlines and not flags, so that they lapse by themselves if the controller dies.
+  __u64 store_ok_until_ns;
+  __u64 leases_bind_until_ns;
+  __u64 injected_now_ns;  // read only by a program that was loaded to run on a given clock
+  __u64 memo_salt[4];
+  __u8 paused[TG_MAX_METERS];
+  __u64 controller_asleep;
+  __u64 more_padding[7];
+  __u64 due_accounts[TG_ACCOUNTS / 64];
+};
+
+enum tg_counter {
+  TG_COUNT_ALLOWED,
+  TG_COUNT_LIMITED,
+  TG_COUNT_SHADOW_LIMITED,
+  TG_COUNT_EVICTIONS,   // a bucket that was not full was dropped to make room for this rule's
+  TG_COUNT_UNREPORTED,  // no account was free, so this host decided alone
+  TG_COUNTERS,
+};
+
+// One CPU's view of one meter: its counters, and what need only be worked out once per tick.
+struct tg_view {
+  __u64 stamp;
+  __u64 clock;
+  __u8 bypass;  // TG_FAIL_OPEN or TG_FAIL_CLOSED while that policy is in effect
+  __u8 reports;
+  __u8 quiet_shift;
+  __u8 leases_bind;
+  __u32 padding;
+  __u64 counts[TG_COUNTERS];
+};

@@ -1,0 +1,59 @@
+// A meter is a rule's limit as the data plane needs it.
+//
+// Each meter has a clock that counts the tokens minted so far, and a bucket is one number: the
+// reading at which it will be full again. Editing a limit changes the clock's speed and not its
+// reading, so every bucket keeps what it has spent without being touched.
+#pragma once
+
+#include "tollgate/core/portable.h"
+
+enum {
+  // Ids stay with a rule across edits, so there is room for a whole old and a whole new rule set.
+  // Id 0 is never used.
+  TG_MAX_METERS = 2048,
+  // Amounts and clock readings are multiples of this, which leaves a bucket's low byte for flags.
+  TG_GRAIN = 256,
+};
+
+enum tg_failure_policy { TG_FAIL_LOCAL, TG_FAIL_OPEN, TG_FAIL_CLOSED };
+
+// An IPv6 or IPv4-mapped address in host order, or the digest of a key that is text.
+struct tg_key {
+  __u64 high;
+  __u64 low;
+};
+
+// Amounts are in fixed-point units; `unit` of them make a token.
+struct tg_meter {
+  __u64 salt[4];               // secret, so that clients cannot aim at a set or a bucket
+  struct tg_key key_masks[2];  // IPv4, IPv6
+  __u64 burst;
+  __u64 horizon;  // a bucket further ahead of the clock than this is really behind it
+  __u64 fixed_cost;
+  __u64 cost_per_byte;
+  __u64 revision;  // added to the tick, so that an edit outdates every cached view
+  __u64 origin;
+  __u64 rate_whole;  // units per nanosecond, in 64.64 fixed point
+  __u64 rate_fraction;
+  __u64 unit;  // 0 marks an id that is not in use
+  __u8 shadow;
+  __u8 fleet;
+  __u8 on_store_failure;
+  __u8 fine_clock;   // the burst lasts too few ticks to read the clock once per tick
+  __u8 never_quiet;  // a quota: every token is reported
+  __u8 sees_packets;
+  __u8 padding[114];
+};
+
+TG_INLINE __u64 tg_multiply_high(__u64 a, __u64 b) {
+  const __u64 low = (__u64)(__u32)a * (__u32)b;
+  const __u64 middle = (a >> 32) * (__u32)b + (low >> 32);
+  const __u64 other_middle = (__u32)a * (b >> 32) + (__u32)middle;
+  return (a >> 32) * (b >> 32) + (middle >> 32) + (other_middle >> 32);
+}
+
+// The meter's reading at a time of CLOCK_MONOTONIC. It wraps; only differences have a meaning.
+TG_INLINE __u64 tg_clock_at(const struct tg_meter* meter, __u64 now_ns) {
+  const __u64 minted = now_ns * meter->rate_whole + tg_multiply_high(now_ns, meter->rate_fraction);
+  return (meter->origin + minted) & -(__u64)TG_GRAIN;
+}

@@ -1,0 +1,63 @@
+// A compiled rule set. It is never changed once installed; a new one replaces it whole.
+//
+// Each field of a packet leads to the group of rules that accept it, and the rules that apply are
+// the intersection of those groups. Size grows with the sum of the fields' cases, not the product.
+#pragma once
+
+#include "tollgate/core/meter.h"
+#include "tollgate/core/packet.h"
+
+enum {
+  TG_GROUP_WORDS = 32,
+  TG_MAX_POSITIONS = TG_GROUP_WORDS * 64,
+  TG_MAX_GROUPS = 16384,
+  TG_MAX_BOUNDARIES = 65536,
+  TG_SEARCH_STEPS = 16,
+  TG_NAME_BYTES = 64,
+  TG_HINT_BITS = 65536,
+};
+
+// A position holds a rule's meter id, or an exemption: TG_EXEMPTS with the id of the rule that
+// follows it, or with 0 for all rules.
+enum { TG_EXEMPTS = TG_MAX_METERS };
+
+// A set of positions. Group 0 is empty.
+struct tg_group {
+  __u64 words_in_use;
+  __u64 words[TG_GROUP_WORDS];
+};
+
+// What a selector means for a source that no rule names, which is most traffic.
+enum {
+  TG_SHORTCUT_NO_RULE = 0,  // any value below TG_MAX_METERS: that meter alone applies
+  TG_SHORTCUT_NONE = TG_MAX_METERS,
+  TG_SHORTCUT_ANY_PORT = 2 * TG_MAX_METERS,  // flag: TG_OWN_FLOW has to be established first
+};
+
+struct tg_route {
+  __u16 shortcut;
+  __u16 group;
+};
+
+// The address space cut into ranges, each from its start to the next.
+struct tg_address_map {
+  __u64 count;
+  struct tg_key starts[TG_MAX_BOUNDARIES];
+  __u16 groups[TG_MAX_BOUNDARIES];
+};
+
+struct tg_ruleset {
+  struct tg_meter meters[TG_MAX_METERS];
+  struct tg_route routes[TG_SELECTORS];
+  __u8 named_sources[2][TG_HINT_BITS / 8];  // by family and the first 16 bits of the address
+  __u16 source_port_groups[TG_PORTS];
+  __u16 trait_groups[TG_TRAIT_COMBINATIONS];
+  __u16 no_source_port_group;
+  __u16 padding[3];
+  __u16 positions[TG_MAX_POSITIONS];
+  struct tg_group groups[TG_MAX_GROUPS];
+  struct tg_address_map sources;
+  struct tg_address_map destinations;
+  // By meter id. They let a restart and `pause` find a rule from the kernel's copy alone.
+  char names[TG_MAX_METERS][TG_NAME_BYTES];
+};

@@ -1,0 +1,32 @@
+// Keeps a CPU's view of a meter current. The real clock is read at most once per tick, and the
+// tick itself is one load, so there is no calibration between the two that could drift.
+#pragma once
+
+#include "tollgate/core/host.h"
+
+TG_FUNCTION int tg_refresh_view(struct tg_host* host, const struct tg_meter* meter,
+                                struct tg_view* view) {
+  const struct tg_control* control = tg_host_control(host);
+  if (!meter || !view || !control) {
+    return 0;
+  }
+  view->stamp = meter->fine_clock ? 0 : tg_host_tick(host) + meter->revision;
+  const __u64 now = tg_host_now_ns(host);
+  const bool shared = meter->fleet && TG_LOAD(control->has_store);
+  const bool reports = shared && now < TG_LOAD(control->store_ok_until_ns);
+  view->clock = tg_clock_at(meter, now);
+  view->bypass = shared && !reports ? meter->on_store_failure : (__u8)TG_FAIL_LOCAL;
+  view->reports = reports;
+  view->quiet_shift = reports && !meter->never_quiet ? TG_LOAD(control->quiet_shift) : 0;
+  view->leases_bind = reports && now < TG_LOAD(control->leases_bind_until_ns);
+  return 0;
+}
+
+TG_INLINE struct tg_view* tg_current_view(struct tg_host* host, const struct tg_meter* meter,
+                                          __u32 meter_id) {
+  struct tg_view* view = tg_host_view(host, meter_id);
+  if (view && TG_UNLIKELY(view->stamp != tg_host_tick(host) + meter->revision)) {
+    tg_refresh_view(host, meter, view);
+  }
+  return view;
+}
