@@ -1,0 +1,27 @@
+# One library for each folder. A folder may import only what it is linked to here.
+function(add_folder name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_library(tollgate_${name} STATIC ${sources})
+  target_link_libraries(tollgate_${name} PUBLIC ${ARGN})
+endfunction()
+
+add_bpf_skeleton(tollgate ${PROJECT_SOURCE_DIR}/bpf/tollgate.bpf.c)
+
+add_folder(base spdlog::spdlog OpenSSL::Crypto Boost::headers)
+target_include_directories(tollgate_base PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(tollgate_base PUBLIC TOLLGATE_VERSION="${PROJECT_VERSION}")
+add_folder(rules tollgate_base yaml-cpp nlohmann_json::nlohmann_json)
+add_folder(plane tollgate_rules)
+add_folder(kernel tollgate_plane tollgate_skeleton)
+add_folder(leases tollgate_plane)
+add_folder(redis tollgate_base PkgConfig::hiredis OpenSSL::SSL)
+add_folder(fleet tollgate_leases tollgate_redis)
+file(GLOB scripts CONFIGURE_DEPENDS fleet/*.lua)
+embed_lua(tollgate_fleet fleet/scripts.h ${scripts})
+add_folder(http tollgate_base)
+add_folder(daemon tollgate_kernel tollgate_fleet tollgate_http PkgConfig::prometheus)
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(tollgate ${sources})
+target_link_libraries(tollgate PRIVATE tollgate_daemon CLI11::CLI11)
+set_target_properties(tollgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,72 @@
+#include "base/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+namespace tollgate {
+namespace {
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = row[i];
+      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string lower(std::string_view text) {
+  std::string result(text);
+  std::ranges::transform(result, result.begin(), [](unsigned char c) { return std::tolower(c); });
+  return result;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const size_t first = text.find_first_not_of(kSpace);
+  return first == std::string_view::npos
+             ? std::string_view()
+             : text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of(separators), text.size());
+    if (const std::string_view part = trim(text.substr(0, end)); !part.empty()) {
+      parts.emplace_back(part);
+    }
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return parts;
+}
+
+std::string quote(std::string_view text) {
+  constexpr size_t kLongest = 80;
+  return fmt::format("{:?}{}", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
+}
+
+std::string suggest(std::string_view typed, std::span<const std::string_view> choices) {
+  const std::string word = lower(typed.substr(0, 80));
+  const auto distance = [&](std::string_view choice) { return edit_distance(word, lower(choice)); };
+  const auto closest = std::ranges::min_element(choices, {}, distance);
+  if (closest != choices.end() && distance(*closest) <= std::min<size_t>(2, word.size() / 2)) {
+    return fmt::format("did you mean {}?", quote(*closest));
+  }
+  constexpr size_t kListed = 20;
+  return fmt::format("use one of: {}{}",
+                     fmt::join(choices.first(std::min(kListed, choices.size())), ", "),
+                     choices.size() > kListed ? ", ..." : "");
+}
+
+}  // namespace tollgate

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "kernel/xdp.h"
+#include "redis/url.h"
+
+namespace tollgate {
+
+constexpr size_t kDefaultMaxKeys = 500'000;
+
+struct FleetOptions {
+  RedisUrl redis;
+  std::string prefix;
+  std::string secret;
+};
+
+struct DaemonOptions {
+  std::filesystem::path rules_file;
+  std::filesystem::path state_dir;
+  std::vector<std::string> interfaces;
+  XdpMode xdp_mode = XdpMode::kAuto;
+  size_t max_keys = kDefaultMaxKeys;
+  std::optional<Endpoint> metrics;
+  std::optional<FleetOptions> fleet;
+};
+
+// Returns when asked to stop. The limits stay in force.
+void run_daemon(const DaemonOptions& options);
+
+}  // namespace tollgate

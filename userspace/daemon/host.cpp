@@ -1,0 +1,140 @@
+#include "daemon/host.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "base/crypto.h"
+
+namespace tollgate {
+
+Host::Host(const DaemonOptions& options, const StateDir& state, RuleFile rules)
+    : state_(state),
+      pins_(state.path()),
+      tables_(make_tables(options)),
+      plane_(*tables_, monotonic_now, secret_random),
+      rules_(std::move(rules)) {
+  if (kernel_ == nullptr) {
+    install_in_plane(rules_);
+    return;
+  }
+  const bool first_start = !tables_->rules;
+  try {
+    // Attached first: if that fails, the rules in force are still the old ones.
+    hooks_.emplace(pins_, *kernel_, options.interfaces, options.xdp_mode);
+    kernel_->pin(pins_);
+    install_in_plane(rules_);
+    update_egress();
+  } catch (const std::exception&) {
+    if (first_start) {
+      Hooks::remove_all(pins_);
+    }
+    throw;
+  }
+}
+
+std::unique_ptr<Tables> Host::make_tables(const DaemonOptions& options) {
+  if (options.interfaces.empty()) {
+    if (pins_.exist()) {
+      throw Error(
+          "the kernel still enforces this state directory's rules; give its --interface again, or "
+          "run `tollgate detach` first");
+    }
+    return std::make_unique<MemoryTables>(options.max_keys);
+  }
+  std::ranges::for_each(options.interfaces, interface_index);
+  mount_bpffs();
+  auto tables = std::make_unique<KernelTables>(KernelOptions{options.max_keys}, &pins_);
+  pins_.create();
+  kernel_ = tables.get();
+  return tables;
+}
+
+void Host::install_in_plane(const RuleFile& rules) {
+  plane_.install(rules, state_.load_pauses());
+  follow_pauses();
+  std::map<std::string, std::vector<std::string_view>> idle_rules;
+  for (const Rule& rule : rules.rules) {
+    idle_rules[why_not_enforced(rule)].push_back(rule.name);
+  }
+  idle_rules.erase("");
+  for (const auto& [why, names] : idle_rules) {
+    spdlog::warn("not enforcing {}: {}", fmt::join(names, ", "), why);
+  }
+}
+
+void Host::install(RuleFile rules) {
+  install_in_plane(rules);
+  rules_ = std::move(rules);
+  std::erase_if(counts_, [&](const auto& entry) { return plane_.meter(entry.first).unit == 0; });
+  update_egress();
+}
+
+// After the rules, so that flows which others began are known before their answers are seen.
+void Host::update_egress() {
+  if (hooks_) {
+    hooks_->want_egress(std::ranges::any_of(rules_.rules, [](const Rule& rule) {
+      return rule.counts_packets() && rule.match.any_port;
+    }));
+  }
+}
+
+// `pause` changes the kernel's maps by itself, but knows only the rules that it saw there.
+void Host::follow_pauses() {
+  const Fd lock = state_.lock_pauses();
+  apply_pauses(state_.load_pauses(), *tables_->rules, *tables_->control);
+}
+
+bool Host::look_after() {
+  if (hooks_ && !pins_.exist()) {
+    return false;
+  }
+  if (hooks_) {
+    hooks_->repair();
+  }
+  return true;
+}
+
+void Host::detach() const { Hooks::remove_all(pins_); }
+
+bool Host::is_ready() const {
+  return !hooks_ || std::ranges::count(hooks_->attachments(), 0, &Attachment::index) == 0;
+}
+
+std::string Host::why_not_enforced(const Rule& rule) const {
+  if (!rule.counts_packets()) {
+    return "this version enforces packets, bytes and connections, and not requests";
+  }
+  if (!hooks_) {
+    return "the daemon has no --interface";
+  }
+  const auto& attachments = hooks_->attachments();
+  return std::ranges::any_of(attachments, &Attachment::index) ? "" : "no interface is attached";
+}
+
+Status Host::status() {
+  if (kernel_ == nullptr) {
+    follow_pauses();
+  }
+  Status status{.ready = is_ready(),
+                .rules_version = rules_.version,
+                .interfaces = hooks_ ? hooks_->attachments() : std::vector<Attachment>(),
+                .table_slots = tables_->sets.all().size() * TG_WAYS,
+                .table_occupancy = plane_.occupancy(),
+                .unreadable_packets = kernel_ != nullptr ? kernel_->unreadable_packets() : 0};
+  for (const Rule& rule : rules_.rules) {
+    const uint16_t id = plane_.meter_id(rule.name).value_or(0);
+    const Counts read = tables_->counts(id);
+    // A refund takes back an `allowed`, and Prometheus would read any fall as a restart.
+    Counts& shown = counts_[id];
+    const uint64_t evictions_before = shown[TG_COUNT_EVICTIONS];
+    std::ranges::transform(shown, read, shown.begin(), std::ranges::max);
+    evictions_ += shown[TG_COUNT_EVICTIONS] - evictions_before;
+    status.rules.push_back(
+        {&rule, tables_->control->paused[id] != 0, why_not_enforced(rule), shown});
+  }
+  status.evictions = evictions_;
+  return status;
+}
+
+}  // namespace tollgate

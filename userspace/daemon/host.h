@@ -1,0 +1,46 @@
+// One host's data plane with its rules and its place in the kernel: the daemon, less the network.
+#pragma once
+
+#include "daemon/daemon.h"
+#include "daemon/state_dir.h"
+#include "daemon/status.h"
+#include "kernel/hooks.h"
+#include "plane/plane.h"
+
+namespace tollgate {
+
+class Host {
+ public:
+  // Enforces `rules` from the moment it returns.
+  Host(const DaemonOptions& options, const StateDir& state, RuleFile rules);
+
+  // All or nothing.
+  void install(RuleFile rules);
+  // Puts back hooks that have gone. False once `detach` has removed the pins.
+  bool look_after();
+  void detach() const;
+
+  [[nodiscard]] Plane& plane() { return plane_; }
+  [[nodiscard]] const RuleFile& rules() const { return rules_; }
+  [[nodiscard]] bool is_ready() const;
+  [[nodiscard]] Status status();
+
+ private:
+  std::unique_ptr<Tables> make_tables(const DaemonOptions& options);
+  void install_in_plane(const RuleFile& rules);
+  void update_egress();
+  void follow_pauses();
+  [[nodiscard]] std::string why_not_enforced(const Rule& rule) const;
+
+  const StateDir& state_;
+  Pins pins_;
+  KernelTables* kernel_ = nullptr;
+  std::unique_ptr<Tables> tables_;
+  Plane plane_;
+  std::optional<Hooks> hooks_;
+  RuleFile rules_;
+  std::map<uint16_t, Counts> counts_;
+  uint64_t evictions_ = 0;
+};
+
+}  // namespace tollgate

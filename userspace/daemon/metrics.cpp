@@ -1,0 +1,106 @@
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include "daemon/status.h"
+
+namespace tollgate {
+namespace {
+
+using prometheus::MetricType;
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+class Page {
+ public:
+  Page& counter(const char* name, const char* help) {
+    return family(name, help, MetricType::Counter);
+  }
+  Page& gauge(const char* name, const char* help) { return family(name, help, MetricType::Gauge); }
+
+  // Adds a series to the last family.
+  void add(auto value, Labels labels = {}) {
+    prometheus::ClientMetric& metric = families_.back().metric.emplace_back();
+    metric.label = std::move(labels);
+    metric.counter.value = metric.gauge.value = static_cast<double>(value);
+  }
+
+  [[nodiscard]] std::string text() const {
+    return prometheus::TextSerializer().Serialize(families_);
+  }
+
+ private:
+  Page& family(const char* name, const char* help, MetricType type) {
+    families_.push_back({std::string("tollgate_") + name, help, type, {}});
+    return *this;
+  }
+
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void add_rules(Page& page, const Status& status) {
+  constexpr std::array kVerdicts = {std::pair{TG_COUNT_ALLOWED, "allowed"},
+                                    std::pair{TG_COUNT_LIMITED, "limited"},
+                                    std::pair{TG_COUNT_SHADOW_LIMITED, "shadow_limited"}};
+  page.counter("decisions_total", "Decisions by rule and verdict.");
+  for (const RuleStatus& entry : status.rules) {
+    for (const auto& [counter, verdict] : kVerdicts) {
+      page.add(entry.counts.at(counter), {{"rule", entry.rule->name}, {"verdict", verdict}});
+    }
+  }
+  page.gauge("rule_active", "1 if something on this host applies the rule.");
+  for (const RuleStatus& entry : status.rules) {
+    page.add(entry.why_not_enforced.empty(), {{"rule", entry.rule->name}});
+  }
+  page.gauge("rule_paused", "1 if the rule is paused.");
+  for (const RuleStatus& entry : status.rules) {
+    page.add(entry.paused, {{"rule", entry.rule->name}});
+  }
+  page.gauge("rules_version", "The version of the rules in force.").add(status.rules_version);
+  page.gauge("rules_reload_failed", "1 if the last reload was refused.")
+      .add(!status.rules_error.empty());
+}
+
+void add_store(Page& page, const Status& status, const StoreStatus& store) {
+  page.gauge("store_up", "1 if every Redis master accepts syncs.").add(store.up);
+  page.counter("store_failing_seconds_total", "Time for which on_store_failure was in effect.")
+      .add(to_seconds(store.failing_time));
+  page.counter("store_errors_total", "Failed connections and calls.").add(store.totals.errors);
+  page.counter("store_calls_total", "Calls of the sync script.").add(store.totals.calls);
+  page.counter("store_keys_synced_total", "Reports in those calls.").add(store.totals.keys);
+  page.counter("store_rounds_total", "Round trips to Redis.").add(store.totals.rounds);
+  page.counter("store_round_seconds_total", "Time that those round trips took.")
+      .add(to_seconds(store.totals.round_time));
+  page.gauge("fleet_hosts", "Hosts that share this Redis.").add(store.hosts);
+  page.gauge("shared_keys", "Keys whose use is being reported.").add(store.open_accounts);
+  page.gauge("shared_keys_capacity", "The most keys that can be.").add(int{TG_ACCOUNTS});
+  page.counter("unshared_decisions_total", "Decisions made alone for want of room to report them.");
+  for (const RuleStatus& entry : status.rules) {
+    page.add(entry.counts[TG_COUNT_UNREPORTED], {{"rule", entry.rule->name}});
+  }
+}
+
+}  // namespace
+
+std::string metrics_text(const Status& status) {
+  Page page;
+  page.gauge("build_info", "The version of tollgate.").add(1, {{"version", TOLLGATE_VERSION}});
+  add_rules(page, status);
+  page.gauge("interface_attached", "1 if every program that the interface needs is on it.");
+  for (const Attachment& attachment : status.interfaces) {
+    page.add(attachment.error.empty(),
+             {{"interface", attachment.interface},
+              {"mode", std::string(name_of(attachment.mode, kXdpModeNames))}});
+  }
+  page.gauge("table_slots", "Slots in the bucket table.").add(status.table_slots);
+  page.gauge("table_occupancy_ratio", "Share of slots in use, from a sample; sized for 0.375.")
+      .add(status.table_occupancy);
+  page.counter("table_evictions_total", "Buckets dropped before they were full again.")
+      .add(status.evictions);
+  page.counter("unreadable_packets_total", "Packets dropped because their headers hide the port.")
+      .add(status.unreadable_packets);
+  if (status.store) {
+    add_store(page, status, *status.store);
+  }
+  return page.text();
+}
+
+}  // namespace tollgate

@@ -1,0 +1,89 @@
+#include <nlohmann/json.hpp>
+
+#include "daemon/status.h"
+#include "rules/describe.h"
+
+namespace tollgate {
+namespace {
+
+using nlohmann::json;
+
+std::string dump(const json& document) {
+  return document.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
+}
+
+json text_or_null(const std::string& text) { return text.empty() ? json() : json(text); }
+
+std::string_view state_of(const RuleStatus& status) {
+  if (!status.why_not_enforced.empty()) {
+    return "not enforced";
+  }
+  if (status.paused) {
+    return "paused";
+  }
+  return status.rule->mode == Mode::kShadow ? "shadow" : "enforced";
+}
+
+json store_json(const StoreStatus& store) {
+  json shards = json::array();
+  for (const ShardStatus& shard : store.shards) {
+    shards.push_back(
+        {{"address", shard.address}, {"up", shard.up}, {"error", text_or_null(shard.error)}});
+  }
+  return {{"address", store.address},
+          {"up", store.up},
+          {"error", text_or_null(store.error)},
+          {"cluster", store.is_cluster},
+          {"shards", shards},
+          {"hosts", store.hosts},
+          {"shared_keys", store.open_accounts},
+          {"failing_seconds", to_seconds(store.failing_time)}};
+}
+
+}  // namespace
+
+std::string status_json(const Status& status) {
+  json interfaces = json::array();
+  for (const Attachment& attachment : status.interfaces) {
+    interfaces.push_back(
+        {{"name", attachment.interface},
+         {"mode", attachment.index == 0 ? "detached" : name_of(attachment.mode, kXdpModeNames)},
+         {"reason", text_or_null(attachment.why_generic)},
+         {"error", text_or_null(attachment.error)}});
+  }
+  json rules = json::array();
+  for (const RuleStatus& entry : status.rules) {
+    const Rule& rule = *entry.rule;
+    rules.push_back({{"name", rule.name},
+                     {"count", name_of(rule.count, kCountNames)},
+                     {"limit", to_string(rule.limit.rate, rule.unit())},
+                     {"scope", name_of(rule.scope, kScopeNames)},
+                     {"state", state_of(entry)},
+                     {"reason", text_or_null(entry.why_not_enforced)},
+                     {"allowed", entry.counts[TG_COUNT_ALLOWED]},
+                     {"limited", entry.counts[TG_COUNT_LIMITED]},
+                     {"shadow_limited", entry.counts[TG_COUNT_SHADOW_LIMITED]}});
+  }
+  return dump({{"version", TOLLGATE_VERSION},
+               {"ready", status.ready},
+               {"interfaces", interfaces},
+               {"rules", rules},
+               {"rules_origin", status.rules_origin},
+               {"rules_version", status.rules_version},
+               {"rules_error", text_or_null(status.rules_error)},
+               {"table",
+                {{"slots", status.table_slots},
+                 {"occupancy", status.table_occupancy},
+                 {"evictions", status.evictions}}},
+               {"redis", status.store ? store_json(*status.store) : json()}});
+}
+
+std::string rules_json(const RuleFile& file) {
+  json rules = json::array();
+  for (const Rule& rule : file.rules) {
+    rules.push_back(describe(rule));
+  }
+  return dump({{"rules", rules}});
+}
+
+}  // namespace tollgate

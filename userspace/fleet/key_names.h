@@ -1,0 +1,45 @@
+// The names of things in Redis. They are the same on every host and need no Redis to compute.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "tollgate/core/meter.h"
+
+struct evp_cipher_ctx_st;
+
+namespace tollgate {
+
+// Clients are dealt into this many hash tags: few enough that a call to a Cluster carries many
+// keys, and enough to spread over its shards.
+constexpr size_t kKeyGroups = 256;
+
+class KeyNames {
+ public:
+  KeyNames(std::string_view prefix, std::string_view secret);
+
+  [[nodiscard]] uint8_t group_of(tg_key key) const;
+  [[nodiscard]] std::string bucket(tg_key key, std::string_view rule) const;
+  [[nodiscard]] std::string hosts(uint8_t group) const;
+  [[nodiscard]] std::string hot_channel() const { return stem_ + "hot"; }
+  // The part of a name that decides its slot in a Cluster.
+  [[nodiscard]] static std::string hash_tag(uint8_t group);
+
+  struct Bucket {
+    tg_key key;
+    std::string_view rule;
+  };
+  [[nodiscard]] std::optional<Bucket> parse_bucket(std::string_view name) const;
+
+ private:
+  using Cipher = std::shared_ptr<evp_cipher_ctx_st>;
+
+  std::string stem_;
+  // A key is named by one block of AES and not by a hash, so that a host can tell whose bucket an
+  // announcement is about. Text keys are digests before they get here.
+  Cipher encrypt_;
+  Cipher decrypt_;
+};
+
+}  // namespace tollgate

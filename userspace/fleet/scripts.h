@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string_view>
+
+namespace tollgate {
+
+// The .lua files of this folder, embedded by the build.
+extern const std::string_view sync_lua;
+extern const std::string_view heartbeat_lua;
+
+}  // namespace tollgate

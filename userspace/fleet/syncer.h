@@ -1,0 +1,52 @@
+// Connects the controller to Redis: finds the masters, routes accounts to them, and listens for
+// hot keys. It runs on the event loop's one thread, which must end before this is destroyed.
+#pragma once
+
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <map>
+
+#include "fleet/shard.h"
+#include "redis/topology.h"
+
+namespace tollgate {
+
+class Syncer {
+ public:
+  Syncer(asio::io_context& io, Plane& plane, Connector connector, KeyNames names,
+         std::string host_id);
+
+  [[nodiscard]] StoreStatus status() const;
+
+ private:
+  Task<> follow_topology();
+  Task<> listen();
+  Task<> watch_health();
+  Task<> pump();
+  Task<> answer_doorbell();
+
+  void adopt(Topology topology);
+  Shard& shard_at(const Endpoint& endpoint);
+  void route(Ticket ticket, const Endpoint* target);
+  bool route_due_accounts();
+  void publish_health();
+
+  Plane& plane_;
+  KeyNames names_;
+  Connector connector_;
+  Controller controller_;
+  ShardContext context_;
+  asio::steady_timer pump_alarm_;
+  asio::steady_timer topology_alarm_;
+
+  Topology topology_;
+  std::map<Endpoint, std::shared_ptr<Shard>> shards_;
+  std::array<Shard*, kKeyGroups> shard_of_group_{};
+  bool topology_in_doubt_ = true;
+  std::string discovery_error_;
+  Nanos started_at_ = monotonic_now();
+  Nanos health_at_ = started_at_;
+  Nanos failing_time_ = 0;
+  std::optional<bool> logged_failing_;
+};
+
+}  // namespace tollgate

@@ -1,0 +1,165 @@
+#include "kernel/kernel_tables.h"
+
+#include <bpf/libbpf.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/time.h"
+#include "kernel/bpf_info.h"
+#include "kernel/libbpf_log.h"
+#include "plane/plane.h"
+#include "tollgate.skel.h"
+
+namespace tollgate {
+namespace {
+
+constexpr uint32_t kOnlyEntry = 0;
+
+template <typename T>
+Mapped<T> map_array(int fd) {
+  return {Fd(check(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "duplicate a descriptor")),
+          info_of<bpf_map_info>(fd).max_entries};
+}
+
+Mapped<tg_ruleset> published_rules(int outer) {
+  uint32_t id = 0;
+  if (bpf_map_lookup_elem(outer, &kOnlyEntry, &id) != 0) {
+    return {};
+  }
+  return {Fd(check(bpf_map_get_fd_by_id(id), "open the kernel's rules")), 1};
+}
+
+std::vector<bpf_map*> pinnable_maps(const tollgate_bpf& skeleton) {
+  std::vector<bpf_map*> maps;
+  bpf_map* map = nullptr;
+  bpf_object__for_each_map(map, skeleton.obj) {
+    if (!bpf_map__is_internal(map)) {
+      maps.push_back(map);
+    }
+  }
+  return maps;
+}
+
+}  // namespace
+
+PinnedState::PinnedState(const Pins& pins) {
+  const Fd controls = pins.exist() ? pins.open("tg_controls") : Fd();
+  if (!controls) {
+    return;
+  }
+  const bool same_size = info_of<bpf_map_info>(controls.get()).value_size == sizeof(tg_control);
+  if (same_size) {
+    control = map_array<tg_control>(controls.get());
+  }
+  if (!same_size || control->layout_version != TG_LAYOUT_VERSION) {
+    throw Error("the maps in {} are another version's; run `tollgate detach` first",
+                pins.path().string());
+  }
+  if (const Fd outer = pins.open("tg_rules")) {
+    rules = published_rules(outer.get());
+  }
+}
+
+KernelTables::KernelTables(const KernelOptions& options, const Pins* pins)
+    : skeleton_(nullptr, tollgate_bpf__destroy),
+      doorbell_(nullptr, ring_buffer__free),
+      cpus_(static_cast<size_t>(check(libbpf_num_possible_cpus(), "count the CPUs"))) {
+  const LibbpfLog log;
+  skeleton_.reset(tollgate_bpf__open());
+  check(skeleton_ ? 0 : -1, "open the BPF program");
+  const auto set_count = static_cast<uint32_t>(sets_for(options.max_keys));
+  skeleton_->rodata->set_count = set_count;
+  skeleton_->rodata->tick_ns = static_cast<uint32_t>(kernel_tick());
+  skeleton_->rodata->use_injected_clock = options.injected_clock ? 1 : 0;
+  auto& maps = skeleton_->maps;
+  check(bpf_map__set_max_entries(maps.tg_buckets, set_count), "size the bucket table");
+
+  Mapped<tg_set> outgrown;
+  if (pins != nullptr && PinnedState(*pins).control) {
+    for (bpf_map* map : pinnable_maps(*skeleton_)) {
+      const Fd pinned = pins->open(bpf_map__name(map));
+      if (pinned && map == maps.tg_buckets &&
+          info_of<bpf_map_info>(pinned.get()).max_entries != set_count) {
+        outgrown = map_array<tg_set>(pinned.get());
+      } else if (pinned) {
+        check(bpf_map__reuse_fd(map, pinned.get()), "take over {}", bpf_map__name(map));
+      }
+    }
+  }
+  if (const int error = tollgate_bpf__load(skeleton_.get()); error != 0) {
+    throw Error("cannot load the BPF program: {} (it needs root and Linux 6.1 or later)\n{}",
+                describe_errno(-error), log.tail());
+  }
+
+  control = map_array<tg_control>(bpf_map__fd(maps.tg_controls));
+  control->layout_version = TG_LAYOUT_VERSION;
+  sets = map_array<tg_set>(bpf_map__fd(maps.tg_buckets));
+  accounts = map_array<tg_account>(bpf_map__fd(maps.tg_accounts));
+  rules = published_rules(bpf_map__fd(maps.tg_rules));
+  if (outgrown && rules) {
+    copy_buckets(outgrown.all(), sets.all(), *rules,
+                 options.injected_clock ? control->injected_now_ns : monotonic_now());
+  }
+  doorbell_.reset(ring_buffer__new(
+      bpf_map__fd(maps.tg_doorbell), [](void*, void*, size_t) { return 0; }, nullptr, nullptr));
+  check(doorbell_ ? 0 : -1, "open the ring buffer");
+}
+
+KernelTables::~KernelTables() = default;
+
+void KernelTables::pin(const Pins& pins) const {
+  for (const bpf_map* map : pinnable_maps(*skeleton_)) {
+    pins.pin(bpf_map__name(map), bpf_map__fd(map));
+  }
+}
+
+Mapped<tg_ruleset> KernelTables::blank_rules() const {
+  const bpf_map_create_opts options{.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
+  return {Fd(check(bpf_map_create(BPF_MAP_TYPE_ARRAY, "tg_ruleset", sizeof(uint32_t),
+                                  sizeof(tg_ruleset), 1, &options),
+                   "create a map for the rules")),
+          1};
+}
+
+// The kernel waits for running programs before it returns from an update of a map of maps.
+void KernelTables::publish(Mapped<tg_ruleset> next) {
+  const int fd = next.fd();
+  check(bpf_map_update_elem(bpf_map__fd(skeleton_->maps.tg_rules), &kOnlyEntry, &fd, BPF_ANY),
+        "install the rules");
+  rules = std::move(next);
+}
+
+Counts KernelTables::counts(uint32_t meter_id) const {
+  std::vector<tg_view> views(cpus_);
+  check(bpf_map_lookup_elem(bpf_map__fd(skeleton_->maps.tg_views), &meter_id, views.data()),
+        "read the counters");
+  Counts total{};
+  for (const tg_view& view : views) {
+    std::ranges::transform(total, view.counts, total.begin(), std::plus());
+  }
+  return total;
+}
+
+void KernelTables::clear_counts(uint32_t meter_id) {
+  const std::vector<tg_view> views(cpus_);
+  check(bpf_map_update_elem(bpf_map__fd(skeleton_->maps.tg_views), &meter_id, views.data(), 0),
+        "clear the counters");
+}
+
+uint64_t KernelTables::unreadable_packets() const {
+  std::vector<uint64_t> counts(cpus_);
+  check(bpf_map_lookup_elem(bpf_map__fd(skeleton_->maps.tg_unreadable), &kOnlyEntry, counts.data()),
+        "read the counters");
+  return std::reduce(counts.begin(), counts.end());
+}
+
+int KernelTables::doorbell() const { return bpf_map__fd(skeleton_->maps.tg_doorbell); }
+void KernelTables::silence_doorbell() { ring_buffer__consume(doorbell_.get()); }
+int KernelTables::xdp_program() const { return bpf_program__fd(skeleton_->progs.tollgate); }
+int KernelTables::egress_program() const {
+  return bpf_program__fd(skeleton_->progs.tollgate_egress);
+}
+
+}  // namespace tollgate

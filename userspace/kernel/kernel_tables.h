@@ -1,0 +1,54 @@
+// The loaded BPF programs and their maps.
+#pragma once
+
+#include <memory>
+
+#include "kernel/pins.h"
+#include "plane/pauses.h"
+#include "plane/tables.h"
+
+struct ring_buffer;
+struct tollgate_bpf;
+
+namespace tollgate {
+
+struct KernelOptions {
+  size_t max_keys = 0;
+  bool injected_clock = false;  // time comes from tg_control::injected_now_ns
+};
+
+class KernelTables : public Tables {
+ public:
+  // Takes over the maps under `pins`, buckets and rules included. Without pins all are new.
+  KernelTables(const KernelOptions& options, const Pins* pins);
+  ~KernelTables() override;
+
+  // Keeps the maps alive without this process.
+  void pin(const Pins& pins) const;
+
+  [[nodiscard]] Mapped<tg_ruleset> blank_rules() const override;
+  void publish(Mapped<tg_ruleset> next) override;
+  [[nodiscard]] Counts counts(uint32_t meter_id) const override;
+  void clear_counts(uint32_t meter_id) override;
+  [[nodiscard]] int doorbell() const override;
+  void silence_doorbell() override;
+
+  [[nodiscard]] int xdp_program() const;
+  [[nodiscard]] int egress_program() const;
+  [[nodiscard]] uint64_t unreadable_packets() const;
+
+ private:
+  std::unique_ptr<tollgate_bpf, void (*)(tollgate_bpf*)> skeleton_;
+  std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> doorbell_;
+  size_t cpus_;
+};
+
+// The rules and the controls that a host's kernel holds, reached without a daemon.
+struct PinnedState {
+  explicit PinnedState(const Pins& pins);
+
+  Mapped<tg_control> control;
+  Mapped<tg_ruleset> rules;  // null if nothing is pinned
+};
+
+}  // namespace tollgate

@@ -1,0 +1,159 @@
+#include "kernel/xdp.h"
+
+#include <bpf/libbpf.h>
+#include <linux/if_link.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "kernel/bpf_info.h"
+#include "kernel/libbpf_log.h"
+
+namespace tollgate {
+namespace {
+
+constexpr std::string_view kLinkPrefix = "link-";
+
+uint32_t flags_of(XdpMode mode) {
+  return mode == XdpMode::kNative ? XDP_FLAGS_DRV_MODE : XDP_FLAGS_SKB_MODE;
+}
+
+bpf_xdp_query_opts query(int index) {
+  bpf_xdp_query_opts state{.sz = sizeof(state)};
+  check(bpf_xdp_query(index, 0, &state), "ask which XDP program is attached");
+  return state;
+}
+
+[[noreturn]] void refuse_neighbour(const std::string& interface, uint32_t id) {
+  const Fd program(check(bpf_prog_get_fd_by_id(id), "inspect XDP program {}", id));
+  const auto info = info_of<bpf_prog_info>(program.get());
+  throw Error("{} already has the XDP program {} (id {}), which was left in place; {}", interface,
+              quote(info.name), id,
+              std::string_view(info.name) == "tollgate"
+                  ? "use the --state-dir that attached it, or run `tollgate detach` with that"
+                  : "remove it, or give tollgate another interface");
+}
+
+Fd create_link(int index, XdpMode mode, int program) {
+  const bpf_link_create_opts options{.sz = sizeof(options), .flags = flags_of(mode)};
+  return Fd(bpf_link_create(program, index, BPF_XDP, &options));
+}
+
+// Creating a link yields only an errno. The driver's own words come with the netlink request.
+std::string explain_refusal(int index, XdpMode mode, int program, int error) {
+  const LibbpfLog log;
+  if (bpf_xdp_attach(index, program, flags_of(mode) | XDP_FLAGS_UPDATE_IF_NOEXIST, nullptr) == 0) {
+    bpf_xdp_detach(index, flags_of(mode), nullptr);
+  }
+  return log.reason(error);
+}
+
+int index_of_link(const Fd& link) {
+  return link ? static_cast<int>(info_of<bpf_link_info>(link.get()).xdp.ifindex) : 0;
+}
+
+// An index alone could mean an interface of another network namespace.
+bool is_here(const Fd& link) {
+  bpf_xdp_query_opts state{.sz = sizeof(state)};
+  if (index_of_link(link) == 0 || bpf_xdp_query(index_of_link(link), 0, &state) != 0) {
+    return false;
+  }
+  const uint32_t program = info_of<bpf_link_info>(link.get()).prog_id;
+  return state.drv_prog_id == program || state.skb_prog_id == program;
+}
+
+// Unpinning alone would leave the link attached for as long as anyone has it open.
+void remove_link(const Pins& pins, const std::string& name) {
+  if (const Fd link = pins.open(name)) {
+    check(bpf_link_detach(link.get()), "detach {}", name);
+    pins.unpin(name);
+  }
+}
+
+}  // namespace
+
+int interface_index(const std::string& name) {
+  const auto index = static_cast<int>(::if_nametoindex(name.c_str()));
+  if (index == 0) {
+    throw Error("there is no interface {}; `ip link` lists them", quote(name));
+  }
+  const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket"));
+  ifreq request{};
+  ::if_indextoname(static_cast<unsigned>(index), request.ifr_name);
+  check(::ioctl(socket.get(), SIOCGIFHWADDR, &request), "read the type of {}", name);
+  if (const int type = request.ifr_hwaddr.sa_family;
+      type != ARPHRD_ETHER && type != ARPHRD_LOOPBACK) {
+    throw Error("{} does not carry Ethernet frames; attach to the interface beneath it", name);
+  }
+  return index;
+}
+
+Attachment attach_xdp(const Pins& pins, const std::string& interface, XdpMode wanted, int program) {
+  Attachment attachment{.interface = interface, .index = interface_index(interface)};
+  const std::string pin = fmt::format("{}{}", kLinkPrefix, attachment.index);
+  const bpf_xdp_query_opts state = query(attachment.index);
+  const uint32_t present = state.drv_prog_id != 0 ? state.drv_prog_id : state.skb_prog_id;
+  const XdpMode present_mode = state.drv_prog_id != 0 ? XdpMode::kNative : XdpMode::kGeneric;
+
+  if (const Fd link = pins.open(pin); is_here(link) && index_of_link(link) == attachment.index) {
+    if (wanted == XdpMode::kAuto || wanted == present_mode) {
+      check(bpf_link_update(link.get(), program, nullptr), "replace the program on {}", interface);
+      attachment.mode = present_mode;
+      if (present_mode == XdpMode::kGeneric) {
+        attachment.why_generic = wanted == XdpMode::kAuto
+                                     ? "as it was attached before; --xdp-mode native tries again"
+                                     : "--xdp-mode asked for it";
+      }
+      return attachment;
+    }
+  } else if (present != 0) {
+    refuse_neighbour(interface, present);
+  }
+  // The kernel allows one mode at a time, so a change of mode leaves a moment without limits.
+  remove_link(pins, pin);
+
+  attachment.mode = wanted == XdpMode::kGeneric ? XdpMode::kGeneric : XdpMode::kNative;
+  attachment.why_generic = wanted == XdpMode::kGeneric ? "--xdp-mode asked for it" : "";
+  Fd link = create_link(attachment.index, attachment.mode, program);
+  if (!link && wanted == XdpMode::kAuto) {
+    attachment.why_generic = explain_refusal(attachment.index, attachment.mode, program, errno);
+    attachment.mode = XdpMode::kGeneric;
+    link = create_link(attachment.index, attachment.mode, program);
+  }
+  if (!link) {
+    const std::string reason = explain_refusal(attachment.index, attachment.mode, program, errno);
+    if (const Fd restored =
+            present != 0 ? create_link(attachment.index, present_mode, program) : Fd()) {
+      pins.pin(pin, restored.get());
+    }
+    throw Error("cannot attach to {} in {} mode: {}", interface,
+                kXdpModeNames.at(static_cast<size_t>(attachment.mode)), reason);
+  }
+  pins.pin(pin, link.get());
+  return attachment;
+}
+
+std::vector<int> attached_indexes(const Pins& pins) {
+  std::vector<int> indexes;
+  for (const std::string& name : pins.names()) {
+    if (const Fd link = name.starts_with(kLinkPrefix) ? pins.open(name) : Fd(); is_here(link)) {
+      indexes.push_back(index_of_link(link));
+    }
+  }
+  return indexes;
+}
+
+void detach_xdp_except(const Pins& pins, const std::vector<int>& kept) {
+  for (const std::string& name : pins.names()) {
+    if (name.starts_with(kLinkPrefix) &&
+        std::ranges::count(kept, index_of_link(pins.open(name))) == 0) {
+      remove_link(pins, name);
+    }
+  }
+}
+
+}  // namespace tollgate

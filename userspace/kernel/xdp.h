@@ -1,0 +1,36 @@
+// Attaching the XDP program through pinned links.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "kernel/pins.h"
+
+namespace tollgate {
+
+enum class XdpMode : uint8_t { kAuto, kNative, kGeneric };
+constexpr std::array<std::string_view, 3> kXdpModeNames = {"auto", "native", "generic"};
+
+struct Attachment {
+  std::string interface;
+  int index = 0;  // 0 while not attached
+  XdpMode mode = XdpMode::kNative;
+  std::string why_generic;
+  std::string error;
+};
+
+// Throws unless the interface exists and carries Ethernet frames.
+int interface_index(const std::string& name);
+
+// Where a link of this host's is already in place, its program is swapped and no packet is missed.
+// Another program on the interface is left there and named in the error.
+Attachment attach_xdp(const Pins& pins, const std::string& interface, XdpMode wanted, int program);
+
+// The interfaces that this host's links are on now, in the caller's network namespace.
+std::vector<int> attached_indexes(const Pins& pins);
+
+// Removes this host's links from every interface but those given.
+void detach_xdp_except(const Pins& pins, const std::vector<int>& kept);
+
+}  // namespace tollgate

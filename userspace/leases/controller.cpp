@@ -1,0 +1,265 @@
+#include "leases/controller.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "leases/tuning.h"
+
+namespace tollgate {
+
+using namespace tuning;
+
+Controller::Controller(Plane& plane, Nanos now) : plane_(plane), control_(*plane.tables().control) {
+  if (control_.has_store == 0) {
+    control_.quiet_shift = 0;
+    TG_STORE(control_.store_ok_until_ns, now + kHeartbeatLasts);
+    TG_STORE(control_.has_store, 1);
+  }
+  // How much of a balance was paid for died with the last daemon, so the bucket speaks instead.
+  for (uint32_t index = 0; index < TG_ACCOUNTS; ++index) {
+    if (AccountView account(plane_, index, now); account.tag() != 0) {
+      account.take_balance();
+      account.set_mode(TG_ON_CREDIT);
+      give_credit(index, account, 0, now);
+    }
+  }
+}
+
+void Controller::go_alone(Plane& plane, Nanos now) {
+  if (std::exchange(plane.tables().control->has_store, 0) == 0) {
+    return;
+  }
+  for (uint32_t index = 0; index < TG_ACCOUNTS; ++index) {
+    AccountView(plane, index, now).close();
+  }
+}
+
+void Controller::store_is_up(size_t hosts, Nanos now) {
+  hosts = std::max<size_t>(hosts, 1);
+  hosts_ = static_cast<double>(hosts);
+  // Together the hosts may keep quiet about at most half of a limit.
+  const auto shift = std::bit_width(2 * hosts - 1);
+  TG_STORE(control_.quiet_shift, shift <= TG_MAX_DETAIL ? static_cast<uint8_t>(shift) : 0);
+  TG_STORE(control_.store_ok_until_ns, now + kHeartbeatLasts);
+  TG_STORE(control_.leases_bind_until_ns, now + kLeasesBindFor);
+}
+
+void Controller::store_is_down() { TG_STORE(control_.store_ok_until_ns, 0); }
+
+void Controller::poll(Nanos now, const std::function<void(const DueAccount&)>& take) {
+  for (uint32_t word = 0; word < std::size(control_.due_accounts); ++word) {
+    __u64& due = control_.due_accounts[word];
+    for (uint64_t bits = TG_LOAD(due) != 0 ? __atomic_exchange_n(&due, 0, __ATOMIC_SEQ_CST) : 0;
+         bits != 0; bits &= bits - 1) {
+      examine(word * 64 + static_cast<uint32_t>(std::countr_zero(bits)), now, take);
+    }
+  }
+  while (!timers_.empty() && timers_.top().first <= now) {
+    const auto [at, index] = timers_.top();
+    timers_.pop();
+    if (ledgers_[index].timer == at) {
+      ledgers_[index].timer = 0;
+      examine(index, now, take);
+    }
+  }
+}
+
+Nanos Controller::next_due() const { return timers_.empty() ? ~Nanos{0} : timers_.top().first; }
+
+bool Controller::fall_asleep() {
+  __atomic_store_n(&control_.controller_asleep, 1, __ATOMIC_SEQ_CST);
+  return std::ranges::all_of(control_.due_accounts,
+                             [](const __u64& due) { return TG_LOAD(due) == 0; });
+}
+
+Controller::Ledger& Controller::ledger_of(uint32_t index, const AccountView& account, Nanos now) {
+  Ledger& ledger = ledgers_[index];
+  if (ledger.tag != account.tag()) {
+    open_accounts_ += ledger.tag == 0 ? 1 : 0;
+    ledger = {.tag = account.tag(),
+              .reported_at = now,
+              .keep_until = now + kCloseIdleAfter,
+              .catching_up = true};
+  }
+  return ledger;
+}
+
+void Controller::examine(uint32_t index, Nanos now,
+                         const std::function<void(const DueAccount&)>& take) {
+  AccountView account(plane_, index, now);
+  if (account.tag() == 0 || ledgers_[index].busy) {
+    return;
+  }
+  Ledger& ledger = ledger_of(index, account, now);
+  if (account.is_valid() && has_news(index, account, now)) {
+    ledger.busy = true;
+    take({index, account.key(), account.was_refused() || account.spent() >= account.burst() / 2});
+  } else if (ledger.timer == 0 && now >= ledger.keep_until) {
+    close(index, account);
+  } else if (ledger.timer == 0) {
+    schedule(index, ledger.keep_until);
+  }
+}
+
+// If not, this may set a timer for when there will be.
+bool Controller::has_news(uint32_t index, AccountView& account, Nanos now) {
+  Ledger& ledger = ledgers_[index];
+  if (account.mode() == TG_CUT_OFF) {
+    return now < ledger.keep_until;
+  }
+  const bool leased = account.mode() == TG_LEASED;
+  if (leased ? account.balance() <= 0 : account.balance() != ledger.credit) {
+    return true;
+  }
+  if (leased || account.was_refused()) {
+    if (now < ledger.hold_until) {
+      schedule(index, ledger.hold_until);
+    }
+    return now >= ledger.hold_until;
+  }
+  // Idle. With next to no credit, its next use rings at once, so it needs no watching.
+  const int64_t change = 1 - ledger.credit;
+  ledger.credit = 1;
+  return account.add_balance(change) <= 0;
+}
+
+double Controller::lease_size(const Ledger& ledger, const AccountView& account, Nanos now) const {
+  const double whole = account.rate() * to_seconds(kLeaseSpan);
+  // A host that was through its last lease early gets more, until each takes one span.
+  const double cycle = to_seconds(std::max(now - ledger.reported_at, kLeaseSpan / 2));
+  const double needed = ledger.lease * to_seconds(kLeaseSpan) / cycle;
+  const double cost =
+      std::max(1.0, account.to_tokens(static_cast<int64_t>(account.meter().fixed_cost)));
+  return cost * std::max(1.0, std::round(std::clamp(needed, whole / hosts_, whole) / cost));
+}
+
+std::optional<Report> Controller::prepare(uint32_t index, Nanos now) {
+  AccountView account(plane_, index, now);
+  Ledger& ledger = ledgers_[index];
+  if (!account.is_valid()) {
+    close(index, account);
+    return std::nullopt;
+  }
+  const bool refused = account.take_refused();
+  const bool was_leased = account.mode() == TG_LEASED;
+  const bool was_cut_off = account.mode() == TG_CUT_OFF;
+  // Only a client that is being refused waits for leases, so one within its limit never does.
+  if (!refused || was_cut_off) {
+    account.set_mode(TG_ON_CREDIT);
+  }
+  const bool rang_at_once = ledger.credit <= 1;
+  const int64_t left = account.take_balance();
+  const int64_t used = std::exchange(ledger.credit, 0) - left;
+  const Report report = {.account = index,
+                         .tag = account.tag(),
+                         .key = account.key(),
+                         .made_at = now,
+                         .rate = account.rate(),
+                         .burst = account.burst(),
+                         .used = was_cut_off ? 0 : account.to_tokens(used),
+                         .age = rang_at_once || was_leased ? 0 : now - ledger.reported_at,
+                         .want = refused ? lease_size(ledger, account, now) : 0,
+                         .known_spent = std::min(account.spent(), account.burst()),
+                         .catching_up = ledger.catching_up};
+  ledger.reported_at = now;
+  ledger.keep_until = std::max(ledger.keep_until, now + kCloseIdleAfter);
+  return report;
+}
+
+void Controller::settle(const Report& report, const Answer& answer, Nanos now) {
+  AccountView account(plane_, report.account, now);
+  if (!account.is_valid()) {
+    close(report.account, account);
+    return;
+  }
+  Ledger& ledger = ledgers_[report.account];
+  ledger.busy = false;
+  ledger.catching_up = false;
+  ledger.lease = answer.granted;
+  account.mirror(answer.spent, report.made_at);
+  const double room = report.burst - answer.spent;
+  const Nanos wait = from_seconds(std::max(0.0, 1 - room) / report.rate);
+
+  if (answer.granted > 0) {
+    ledger.hold_until = now + wait + from_seconds(answer.granted / report.rate) + 2 * kLeaseSpan;
+    const int64_t balance = account.add_balance(account.to_units(answer.granted));
+    account.set_mode(TG_LEASED);
+    schedule(report.account, balance > 0 ? ledger.hold_until : now);
+    return;
+  }
+  ledger.hold_until = wait > kLongestWait ? now + wait - kLongestWait / 2 : 0;
+  account.set_mode(TG_ON_CREDIT);
+  // Small enough that all hosts' unreported use stays well inside what is left.
+  give_credit(report.account, account, std::max(room / 4, report.rate / 500) / hosts_, now);
+}
+
+void Controller::give_credit(uint32_t index, AccountView& account, double tokens, Nanos now) {
+  const int64_t credit = tokens > 1 ? account.to_units(tokens) : 1;
+  ledger_of(index, account, now).credit += credit;
+  const bool due = account.add_balance(credit) <= 0 || account.was_refused();
+  schedule(index, due ? now : now + kReportEvery);
+}
+
+void Controller::retry(const Report& report, Nanos now) {
+  AccountView account(plane_, report.account, now);
+  Ledger& ledger = ledgers_[report.account];
+  ledger.credit += account.to_units(report.used);
+  ledger.reported_at = report.made_at - report.age;
+}
+
+void Controller::lose(const Report& report, Nanos now) {
+  AccountView account(plane_, report.account, now);
+  Ledger& ledger = ledgers_[report.account];
+  ledger.busy = false;
+  ledger.catching_up = true;
+  account.set_mode(TG_ON_CREDIT);
+  give_credit(report.account, account, 0, now);
+}
+
+// What is used meanwhile is never reported, so an outage leaves no debt behind.
+void Controller::cut_off(uint32_t index, Nanos now) {
+  AccountView account(plane_, index, now);
+  Ledger& ledger = ledgers_[index];
+  account.set_mode(TG_CUT_OFF);
+  const bool refused = account.take_refused();
+  if (account.take_balance() != std::exchange(ledger.credit, 0) || refused) {
+    ledger.keep_until = std::max(ledger.keep_until, now + kCloseIdleAfter);
+  }
+  ledger.busy = false;
+  ledger.catching_up = true;
+  schedule(index, now + kRetryAfter);
+}
+
+void Controller::hear_of_hot_key(uint16_t meter_id, tg_key key, double spent, Nanos now) {
+  const tg_meter& meter = plane_.meter(meter_id);
+  if (meter.fleet == 0) {
+    return;
+  }
+  if (const auto index =
+          meter.never_quiet != 0 ? std::nullopt : AccountView::open(plane_, meter_id, key, now)) {
+    const AccountView account(plane_, *index, now);
+    ledger_of(*index, account, now).keep_until = now + kAnnounceEvery + kCloseIdleAfter;
+    // A lease starts at its own place in the queue, ahead of what was announced.
+    if (account.mode() == TG_LEASED || ledgers_[*index].busy) {
+      return;
+    }
+  }
+  AccountView::raise_spent(plane_, meter_id, key, spent, now);
+}
+
+void Controller::schedule(uint32_t index, Nanos at) {
+  // An earlier timer will do: it looks again, and so the heap holds about one entry an account.
+  if (Nanos& timer = ledgers_[index].timer; timer == 0 || at < timer) {
+    timer = at;
+    timers_.emplace(at, index);
+  }
+}
+
+void Controller::close(uint32_t index, AccountView& account) {
+  account.close();
+  ledgers_[index] = {};
+  --open_accounts_;
+}
+
+}  // namespace tollgate

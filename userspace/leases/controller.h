@@ -1,0 +1,85 @@
+// One host's side of sharing limits. It does no I/O and is given the time, so that a whole fleet
+// can run on a virtual clock. docs/fleet.md describes the protocol.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <queue>
+#include <vector>
+
+#include "leases/account_view.h"
+#include "leases/messages.h"
+
+namespace tollgate {
+
+struct DueAccount {
+  uint32_t index;
+  tg_key key;
+  bool urgent;  // the key is near its limit
+};
+
+class Controller {
+ public:
+  // Takes over the accounts that an earlier daemon left open.
+  Controller(Plane& plane, Nanos now);
+
+  // Tells the data plane that there is no store, and closes every account.
+  static void go_alone(Plane& plane, Nanos now);
+
+  // To be called several times a second; the data plane treats silence as a failure.
+  void store_is_up(size_t hosts, Nanos now);
+  void store_is_down();
+
+  // Hands out the accounts that have something to say. Each then goes through `prepare`, and a
+  // report through `settle`, `retry` or `lose`; `cut_off` may take the place of `prepare`.
+  void poll(Nanos now, const std::function<void(const DueAccount&)>& take);
+  // When `poll` next has work, unless the data plane rings first.
+  [[nodiscard]] Nanos next_due() const;
+  // Asks the data plane to ring. False if there is work already.
+  bool fall_asleep();
+
+  std::optional<Report> prepare(uint32_t index, Nanos now);
+  void settle(const Report& report, const Answer& answer, Nanos now);
+  // The store certainly did not apply the report.
+  void retry(const Report& report, Nanos now);
+  // The store may have applied it. It is never sent again, so nothing is charged twice.
+  void lose(const Report& report, Nanos now);
+  void cut_off(uint32_t index, Nanos now);
+
+  // Another host found this key busy, so this one must report it too, however little it sees.
+  void hear_of_hot_key(uint16_t meter_id, tg_key key, double spent, Nanos now);
+
+  [[nodiscard]] size_t open_accounts() const { return open_accounts_; }
+
+ private:
+  struct Ledger {
+    uint64_t tag = 0;
+    int64_t credit = 0;  // balance given without having been paid for, less use not yet reported
+    double lease = 0;    // the size of the last one
+    Nanos reported_at = 0;
+    Nanos hold_until = 0;  // a lease is kept, or a request for one put off, until then
+    Nanos keep_until = 0;
+    Nanos timer = 0;
+    bool busy = false;
+    bool catching_up = false;
+  };
+  using Timer = std::pair<Nanos, uint32_t>;
+
+  Ledger& ledger_of(uint32_t index, const AccountView& account, Nanos now);
+  void examine(uint32_t index, Nanos now, const std::function<void(const DueAccount&)>& take);
+  bool has_news(uint32_t index, AccountView& account, Nanos now);
+  [[nodiscard]] double lease_size(const Ledger& ledger, const AccountView& account,
+                                  Nanos now) const;
+  void give_credit(uint32_t index, AccountView& account, double tokens, Nanos now);
+  void schedule(uint32_t index, Nanos at);
+  void close(uint32_t index, AccountView& account);
+
+  Plane& plane_;
+  tg_control& control_;
+  std::vector<Ledger> ledgers_ = std::vector<Ledger>(TG_ACCOUNTS);
+  std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
+  double hosts_ = 1;
+  size_t open_accounts_ = 0;
+};
+
+}  // namespace tollgate

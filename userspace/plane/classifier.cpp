@@ -1,0 +1,244 @@
+#include "plane/classifier.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "plane/groups.h"
+#include "plane/keys.h"
+#include "rules/protocols.h"
+#include "tollgate/core/match.h"
+
+namespace tollgate {
+namespace {
+
+// What stands at one position: a rule, or an exemption if `rule` is null.
+struct Entry {
+  const Match* match;
+  const Rule* rule;
+  uint16_t meter_id;
+};
+
+std::vector<Entry> lay_out(const RuleFile& file, std::span<const uint16_t> meter_ids) {
+  std::vector<Entry> entries;
+  const auto add_exemptions = [&](const std::vector<Match>& exemptions, uint16_t meter_id) {
+    for (const Match& match : exemptions) {
+      if (!match.needs_http()) {
+        entries.push_back({&match, nullptr, meter_id});
+      }
+    }
+  };
+  add_exemptions(file.exempt, 0);
+  for (size_t i = 0; i < file.rules.size(); ++i) {
+    if (const Rule& rule = file.rules[i]; rule.counts_packets()) {
+      add_exemptions(rule.exempt, meter_ids[i]);
+      entries.push_back({&rule.match, &rule, meter_ids[i]});
+    }
+  }
+  if (entries.size() > TG_MAX_POSITIONS) {
+    throw Error(
+        "there are {} rules and exemptions, and the most is {}; a list of addresses counts as one",
+        entries.size(), int{TG_MAX_POSITIONS});
+  }
+  return entries;
+}
+
+class Compiler {
+ public:
+  Compiler(const RuleFile& file, std::span<const uint16_t> meter_ids, tg_ruleset& out)
+      : file_(file), entries_(lay_out(file, meter_ids)), out_(out), groups_(out) {}
+
+  void compile() {
+    for (size_t position = 0; position < entries_.size(); ++position) {
+      const Entry& entry = entries_[position];
+      out_.positions[position] = entry.meter_id | (entry.rule == nullptr ? TG_EXEMPTS : 0);
+    }
+    compile_routes();
+    compile_source_ports();
+    compile_traits();
+    compile_addresses(&Match::sources, out_.sources);
+    compile_addresses(&Match::destinations, out_.destinations);
+    mark_named_sources();
+  }
+
+ private:
+  [[nodiscard]] Positions where(const auto& holds) const {
+    Positions positions;
+    for (size_t position = 0; position < entries_.size(); ++position) {
+      positions[position] = holds(entries_[position]);
+    }
+    return positions;
+  }
+
+  static bool accepts_protocol(const Entry& entry, uint8_t protocol) {
+    const Match& match = *entry.match;
+    if (entry.rule != nullptr && entry.rule->count == Count::kConnections) {
+      return protocol == IPPROTO_TCP;
+    }
+    if (match.protocols.empty()) {
+      return !match.names_a_port() || has_ports(protocol);
+    }
+    return std::ranges::count(match.protocols, protocol) > 0;
+  }
+
+  [[nodiscard]] tg_route route_to(const Positions& positions) {
+    if ((positions & rules_).none()) {
+      return {};
+    }
+    const Positions for_unnamed = positions & any_source_;
+    uint16_t shortcut = TG_SHORTCUT_NONE;
+    if ((for_unnamed & rules_).none()) {
+      shortcut = TG_SHORTCUT_NO_RULE;
+    } else if (for_unnamed.count() == 1 && (for_unnamed & plain_).any()) {
+      shortcut = entries_[for_unnamed._Find_first()].meter_id;
+    }
+    shortcut |= (positions & sparing_).any() ? TG_SHORTCUT_ANY_PORT : 0;
+    return {shortcut, groups_.id_of(positions)};
+  }
+
+  [[nodiscard]] NumberLine port_line(std::vector<PortRange> Match::* field) const {
+    NumberLine line;
+    for (size_t position = 0; position < entries_.size(); ++position) {
+      const std::vector<PortRange>& ranges = entries_[position].match->*field;
+      for (const PortRange& range : ranges) {
+        line.add(position, range.first, range.last);
+      }
+      if (ranges.empty()) {
+        line.add(position, 0, TG_PORTS - 1);
+      }
+    }
+    return line;
+  }
+
+  // Calls `fill` with each stretch of ports and the positions that accept it.
+  static void sweep_ports(NumberLine line, const auto& fill) {
+    size_t start = 0;
+    Positions current;
+    line.sweep([&](Address next, const Positions& positions) {
+      fill(start, static_cast<size_t>(next), current);
+      start = static_cast<size_t>(next);
+      current = positions;
+    });
+    fill(start, size_t{TG_PORTS}, current);
+  }
+
+  void compile_routes() {
+    const Positions connections = where([](const Entry& entry) {
+      return entry.rule != nullptr && entry.rule->count == Count::kConnections;
+    });
+    const auto accepting = [&](uint8_t protocol) {
+      return where([&](const Entry& entry) { return accepts_protocol(entry, protocol); });
+    };
+    const std::array<std::pair<size_t, Positions>, 4> tables = {
+        {{TG_SELECT_TCP, accepting(IPPROTO_TCP) & ~connections},
+         {TG_SELECT_TCP_SYN, accepting(IPPROTO_TCP)},
+         {TG_SELECT_UDP, accepting(IPPROTO_UDP)},
+         {TG_SELECT_SCTP, accepting(IPPROTO_SCTP)}}};
+    std::vector<bool> spared(TG_PORTS);
+    for (const PortRange& range : file_.spare_ports) {
+      std::fill(spared.begin() + range.first, spared.begin() + range.last + 1, true);
+    }
+    sweep_ports(port_line(&Match::ports), [&](size_t start, size_t end, const Positions& found) {
+      for (const auto& [table, accepted] : tables) {
+        const tg_route usual = route_to(found & accepted);
+        const tg_route if_spared = route_to(found & accepted & ~sparing_);
+        for (size_t port = start; port < end && usual.group != 0; ++port) {
+          out_.routes[table + port] = spared[port] ? if_spared : usual;
+        }
+      }
+    });
+    const Positions portless = where([](const Entry& entry) { return entry.match->ports.empty(); });
+    for (unsigned protocol = 0; protocol <= UINT8_MAX; ++protocol) {
+      out_.routes[TG_SELECT_PROTOCOL + protocol] =
+          route_to(accepting(static_cast<uint8_t>(protocol)) & portless & ~connections);
+    }
+  }
+
+  void compile_source_ports() {
+    sweep_ports(port_line(&Match::source_ports), [&](size_t start, size_t end, const auto& found) {
+      std::fill(out_.source_port_groups + start, out_.source_port_groups + end,
+                groups_.id_of(found));
+    });
+    out_.no_source_port_group =
+        groups_.id_of(where([](const Entry& entry) { return entry.match->source_ports.empty(); }));
+  }
+
+  void compile_traits() {
+    for (unsigned traits = 0; traits < TG_TRAIT_COMBINATIONS; ++traits) {
+      out_.trait_groups[traits] = groups_.id_of(where([&](const Entry& entry) {
+        return entry.rule == nullptr ||
+               (((traits & TG_OWN_FLOW) == 0 || !entry.match->any_port) &&
+                ((traits & TG_FOLLOW_UP) == 0 || entry.rule->count == Count::kBytes));
+      }));
+    }
+  }
+
+  void compile_addresses(std::vector<Network> Match::* field, tg_address_map& map) {
+    NumberLine line;
+    for (size_t position = 0; position < entries_.size(); ++position) {
+      const std::vector<Network>& networks = entries_[position].match->*field;
+      for (const Network& network : networks) {
+        // A wide IPv6 network such as ::/0 does not mean the IPv4 addresses mapped into it.
+        if (!is_ipv4(network.first) && network.first < kFirstIpv4 && network.last() >= kLastIpv4) {
+          line.add(position, network.first, kFirstIpv4 - 1);
+          line.add(position, kLastIpv4 + 1, network.last());
+        } else {
+          line.add(position, network.first, network.last());
+        }
+      }
+      if (networks.empty()) {
+        line.add_everywhere(position);
+      }
+    }
+    line.sweep([&](Address start, const Positions& positions) {
+      const uint16_t group = groups_.id_of(positions);
+      if (map.count > 0 && map.groups[map.count - 1] == group) {
+        return;
+      }
+      if (map.count == TG_MAX_BOUNDARIES) {
+        throw Error("the rules name more than {} separate networks; join them into wider ones",
+                    TG_MAX_BOUNDARIES / 2 - 1);
+      }
+      map.starts[map.count] = to_key(start);
+      map.groups[map.count++] = group;
+    });
+  }
+
+  void mark_named_sources() {
+    const tg_address_map& map = out_.sources;
+    const uint16_t unnamed = groups_.id_of(any_source_);
+    const auto mark = [&](Address first, Address last, bool is_ipv6) {
+      for (uint64_t hint = tg_source_hint(to_key(first), is_ipv6);
+           first <= last && hint <= tg_source_hint(to_key(last), is_ipv6); ++hint) {
+        out_.named_sources[is_ipv6 ? 1 : 0][hint / 8] |= 1U << (hint % 8);
+      }
+    };
+    for (size_t i = 0; i < map.count; ++i) {
+      const Address first = to_address(map.starts[i]);
+      const Address last = i + 1 < map.count ? to_address(map.starts[i + 1]) - 1 : ~Address{0};
+      if (map.groups[i] != unnamed) {
+        mark(first, last, true);
+        mark(std::max(first, kFirstIpv4), std::min(last, kLastIpv4), false);
+      }
+    }
+  }
+
+  const RuleFile& file_;
+  std::vector<Entry> entries_;
+  tg_ruleset& out_;
+  GroupPool groups_;
+  Positions rules_ = where([](const Entry& entry) { return entry.rule != nullptr; });
+  Positions sparing_ = rules_ & where([](const Entry& entry) { return entry.match->any_port; });
+  Positions any_source_ = where([](const Entry& entry) { return entry.match->sources.empty(); });
+  // Those for which the selector and the source are all there is to test.
+  Positions plain_ = where([](const Entry& entry) {
+    return entry.match->source_ports.empty() && entry.match->destinations.empty();
+  });
+};
+
+}  // namespace
+
+void compile_matches(const RuleFile& file, std::span<const uint16_t> meter_ids, tg_ruleset& out) {
+  Compiler(file, meter_ids, out).compile();
+}
+
+}  // namespace tollgate

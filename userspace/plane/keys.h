@@ -1,0 +1,14 @@
+#pragma once
+
+#include "rules/network.h"
+#include "tollgate/core/meter.h"
+
+namespace tollgate {
+
+constexpr tg_key to_key(Address address) {
+  return {static_cast<uint64_t>(address >> 64), static_cast<uint64_t>(address)};
+}
+
+constexpr Address to_address(tg_key key) { return Address{key.high} << 64 | key.low; }
+
+}  // namespace tollgate

@@ -1,0 +1,160 @@
+#include "plane/plane.h"
+
+#include <algorithm>
+
+#include "plane/classifier.h"
+
+namespace tollgate {
+namespace {
+
+// Its level is 0 if the slot is empty, full, or left over from a rule that is gone.
+tg_bucket bucket_in(const tg_slot& slot, const tg_ruleset& rules, Nanos now) {
+  const uint64_t word = TG_LOAD(slot.word);
+  const uint64_t tag = TG_LOAD(slot.tag);
+  const tg_meter& meter = rules.meters[tg_meter_id_of(tag)];
+  return tg_decode(&meter, tg_clock_at(&meter, now), tag, word);
+}
+
+}  // namespace
+
+Plane::Plane(Tables& tables, Clock clock, Random random)
+    : tables_(tables), clock_(std::move(clock)), random_(std::move(random)) {
+  for (uint16_t id = 1; tables_.rules && id < TG_MAX_METERS; ++id) {
+    if (meter(id).unit != 0) {
+      ids_.emplace(name(id), id);
+      last_id_ = id;
+    }
+  }
+  for (__u64& salt : tables_.control->memo_salt) {
+    salt = salt != 0 ? salt : random_();
+  }
+}
+
+std::optional<uint16_t> Plane::meter_id(std::string_view name) const {
+  const auto found = ids_.find(name);
+  return found == ids_.end() ? std::nullopt : std::optional(found->second);
+}
+
+tg_host* Plane::host_at(Nanos now) {
+  host_ = {.control = tables_.control.get(),
+           .sets = tables_.sets.get(),
+           .set_count = tables_.sets.all().size(),
+           .accounts = tables_.accounts.get(),
+           .views = views_.data(),
+           .now_ns = now};
+  return &host_;
+}
+
+std::vector<uint16_t> Plane::assign_ids(const RuleFile& file, const std::vector<tg_meter>& meters) {
+  std::vector<uint16_t> ids;
+  for (size_t i = 0; i < file.rules.size(); ++i) {
+    const std::optional<uint16_t> known = meter_id(file.rules[i].name);
+    if (known && can_succeed(meters[i], meter(*known))) {
+      ids.push_back(*known);
+      continue;
+    }
+    // An id in use now stays out, since packets count under it until the swap.
+    do {
+      last_id_ = last_id_ % (TG_MAX_METERS - 1) + 1;
+    } while (tables_.rules && meter(last_id_).unit != 0);
+    tables_.clear_counts(last_id_);
+    ids.push_back(last_id_);
+  }
+  return ids;
+}
+
+void Plane::install(const RuleFile& file, const Pauses& pauses) {
+  const Nanos tick = kernel_tick();
+  std::vector<tg_meter> meters;
+  meters.reserve(file.rules.size());
+  for (const Rule& rule : file.rules) {
+    meters.push_back(make_meter(rule, tick, random_));
+  }
+  const std::vector<uint16_t> ids = assign_ids(file, meters);
+  Mapped<tg_ruleset> next = tables_.blank_rules();
+  compile_matches(file, ids, *next);
+
+  // The clocks are joined last: until the swap they run apart at the difference of the rates.
+  const Nanos joined_at = now();
+  std::vector<bool> shrunk(TG_MAX_METERS);
+  decltype(ids_) next_ids;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const std::string& name = file.rules[i].name;
+    if (meter_id(name) == ids[i]) {
+      succeed(meters[i], meter(ids[i]), joined_at);
+      shrunk[ids[i]] = meters[i].burst < meter(ids[i]).burst;
+    }
+    next->meters[ids[i]] = meters[i];
+    name.copy(next->names[ids[i]], TG_NAME_BYTES - 1);
+    next_ids.emplace(name, ids[i]);
+    tables_.control->paused[ids[i]] = pauses.covers(name) ? 1 : 0;
+  }
+  tables_.publish(std::move(next));
+  ids_ = std::move(next_ids);
+  apply_pauses(pauses, *tables_.rules, *tables_.control);
+  if (std::ranges::count(shrunk, true) > 0) {
+    cap_buckets(shrunk);
+  }
+}
+
+// A client that had spent more than the new burst is left with an empty bucket, and not in debt.
+void Plane::cap_buckets(const std::vector<bool>& shrunk) {
+  const Nanos time = now();
+  for (tg_set& set : tables_.sets.all()) {
+    for (tg_slot& slot : set.ways) {
+      const uint32_t id = tg_meter_id_of(TG_LOAD(slot.tag));
+      while (shrunk[id] && tg_meter_id_of(TG_LOAD(slot.tag)) == id) {
+        const tg_bucket bucket = bucket_in(slot, *tables_.rules, time);
+        const uint64_t most = meter(id).burst << tg_quiet_shift(bucket);
+        if (tg_spent(bucket) <= meter(id).burst ||
+            TG_CAS(slot.word, bucket.word, bucket.word - (bucket.level - most))) {
+          break;
+        }
+      }
+    }
+  }
+}
+
+double Plane::occupancy() const {
+  constexpr size_t kSampledSets = 4096;
+  const std::span<tg_set> sets = tables_.sets.all();
+  const std::span<tg_set> sample = sets.first(std::min(kSampledSets, sets.size()));
+  const Nanos time = now();
+  size_t live = 0;
+  for (const tg_set& set : sample) {
+    live += static_cast<size_t>(std::ranges::count_if(set.ways, [&](const tg_slot& slot) {
+      return bucket_in(slot, *tables_.rules, time).level > 0;
+    }));
+  }
+  return static_cast<double>(live) / static_cast<double>(sample.size() * TG_WAYS);
+}
+
+void check_installable(const RuleFile& file) {
+  compile_matches(file, std::vector<uint16_t>(file.rules.size(), 1),
+                  *Mapped<tg_ruleset>::anonymous(1));
+}
+
+void copy_buckets(std::span<const tg_set> from, std::span<tg_set> to, const tg_ruleset& rules,
+                  Nanos now) {
+  // Throttled clients go first, in case the new table cannot hold everyone.
+  for (const bool throttled : {true, false}) {
+    for (const tg_set& set : from) {
+      for (const tg_slot& slot : set.ways) {
+        const tg_bucket bucket = bucket_in(slot, rules, now);
+        if (bucket.level == 0 || ((bucket.flags & TG_REFUSED) != 0) != throttled) {
+          continue;
+        }
+        const uint64_t tag = slot.tag;
+        for (uint64_t probe = 0; probe < TG_WAYS; ++probe) {
+          tg_slot* place = tg_probe(&to[tg_set_index(tag, to.size())], tag, probe);
+          if (place->tag == 0 || tg_same_key(place->tag, tag)) {
+            *place = {tag, bucket.word};
+            break;
+          }
+        }
+      }
+    }
+  }
+}
+
+}  // namespace tollgate

@@ -1,0 +1,59 @@
+// Where the data plane's state lives: in BPF maps, or in ordinary shared memory.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "base/handles.h"
+#include "tollgate/core/control.h"
+#include "tollgate/core/ruleset.h"
+#include "tollgate/core/slot.h"
+
+namespace tollgate {
+
+using Counts = std::array<__u64, TG_COUNTERS>;
+
+// Three keys to a set of eight leaves about one key in 500 without a slot.
+constexpr size_t sets_for(size_t keys) { return (keys + 2) / 3; }
+
+class Tables {
+ public:
+  virtual ~Tables() = default;
+
+  [[nodiscard]] virtual Mapped<tg_ruleset> blank_rules() const = 0;
+  // Returns once no decision uses the old rules any more.
+  virtual void publish(Mapped<tg_ruleset> next) = 0;
+  [[nodiscard]] virtual Counts counts(uint32_t meter_id) const = 0;
+  virtual void clear_counts(uint32_t meter_id) = 0;
+  // Readable when the data plane wants the controller; -1 if nothing rings it.
+  [[nodiscard]] virtual int doorbell() const { return -1; }
+  virtual void silence_doorbell() {}
+
+  Mapped<tg_control> control;
+  Mapped<tg_set> sets;
+  Mapped<tg_account> accounts;
+  Mapped<tg_ruleset> rules;  // null until the first are published
+};
+
+class MemoryTables : public Tables {
+ public:
+  explicit MemoryTables(size_t max_keys) {
+    control = Mapped<tg_control>::anonymous(1);
+    sets = Mapped<tg_set>::anonymous(sets_for(max_keys));
+    accounts = Mapped<tg_account>::anonymous(TG_ACCOUNTS);
+    control->layout_version = TG_LAYOUT_VERSION;
+  }
+
+  [[nodiscard]] Mapped<tg_ruleset> blank_rules() const override {
+    return Mapped<tg_ruleset>::anonymous(1);
+  }
+  void publish(Mapped<tg_ruleset> next) override { rules = std::move(next); }
+  [[nodiscard]] Counts counts(uint32_t meter_id) const override {
+    return std::to_array(views[meter_id].counts);
+  }
+  void clear_counts(uint32_t meter_id) override { views[meter_id] = {}; }
+
+  std::vector<tg_view> views = std::vector<tg_view>(TG_MAX_METERS);
+};
+
+}  // namespace tollgate

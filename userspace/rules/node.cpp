@@ -1,0 +1,158 @@
+#include "rules/node.h"
+
+#include <yaml-cpp/depthguard.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace tollgate {
+namespace {
+
+constexpr size_t kMaxValues = 500'000;
+constexpr size_t kMaxValueBytes = 1'000'000;
+
+// Letter case does not matter, nor does the choice between - and _.
+std::string fold(std::string_view name) {
+  std::string folded = lower(name);
+  std::ranges::replace(folded, '-', '_');
+  std::ranges::replace(folded, ' ', '_');
+  return folded;
+}
+
+std::optional<size_t> index_of(std::string_view name, std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, fold(name), fold);
+  return found == names.end() ? std::nullopt : std::optional<size_t>(found - names.begin());
+}
+
+std::string_view advice_on(const YAML::ParserException& error, const std::string& text) {
+  if (dynamic_cast<const YAML::DeepRecursion*>(&error) != nullptr) {
+    return "lists and maps are nested too deeply";
+  }
+  if (text.find('\t') != std::string::npos) {
+    return "indent with spaces, since YAML forbids tabs";
+  }
+  return "check the indentation and the brackets, and quote values that hold ':' inside [ ] or { }";
+}
+
+}  // namespace
+
+Node::Node(const YAML::Node& yaml, std::shared_ptr<Document> document, std::string field, int line)
+    : yaml_(yaml), document_(std::move(document)), field_(std::move(field)), line_(line) {}
+
+Node Node::load(const std::string& text, const std::string& origin) {
+  std::vector<YAML::Node> documents;
+  try {
+    for (const YAML::Node& document : YAML::LoadAll(text)) {
+      if (!document.IsNull()) {
+        documents.push_back(document);
+      }
+    }
+  } catch (const YAML::ParserException& error) {
+    throw RuleError("{}:{}: not valid YAML ({}); {}", origin, error.mark.line + 1, quote(error.msg),
+                    advice_on(error, text));
+  }
+  if (documents.empty()) {
+    throw RuleError("{}:1: the file is empty; to have no rules, write `rules: []`", origin);
+  }
+  if (documents.size() > 1) {
+    throw RuleError("{}:{}: a second YAML document starts here; remove the `---` above it", origin,
+                    documents[1].Mark().line + 1);
+  }
+  return {documents[0], std::make_shared<Document>(origin, 0), "", documents[0].Mark().line + 1};
+}
+
+std::string Node::text() const {
+  if (!yaml_.IsScalar() && !yaml_.IsNull()) {
+    fail("expected one value, not a {}", is_map() ? "map" : "list");
+  }
+  if (yaml_.IsNull() || trim(yaml_.Scalar()).empty()) {
+    fail("the value is missing; give one or remove the field");
+  }
+  if (yaml_.Scalar().size() > kMaxValueBytes) {
+    fail("the value is longer than the limit of {} bytes", kMaxValueBytes);
+  }
+  count_values(1 + yaml_.Scalar().size() / 64);
+  return std::string(trim(yaml_.Scalar()));
+}
+
+bool Node::flag() const {
+  bool value = false;
+  if (!YAML::convert<bool>::decode(YAML::Node(lower(text())), value)) {
+    fail("{} is neither true nor false", quote(text()));
+  }
+  return value;
+}
+
+size_t Node::choice(std::span<const std::string_view> names) const {
+  const std::optional<size_t> index = index_of(text(), names);
+  if (!index) {
+    fail("{} is not known; {}", quote(text()), suggest(text(), names));
+  }
+  return *index;
+}
+
+std::vector<Node> Node::items() const {
+  if (!yaml_.IsSequence()) {
+    return {*this};
+  }
+  count_values(yaml_.size());
+  std::vector<Node> items;
+  items.reserve(yaml_.size());
+  for (const YAML::Node& item : yaml_) {
+    items.push_back({item, document_, field_, item.IsNull() ? line_ : item.Mark().line + 1});
+  }
+  return items;
+}
+
+Fields Node::entries() const {
+  if (!is_map()) {
+    fail("expected fields written like `name: value`, with a space after the colon");
+  }
+  Fields entries;
+  for (const auto& entry : yaml_) {
+    const int line = entry.first.Mark().line + 1;
+    const Node key(entry.first, document_, field_, line);
+    if (!entries.emplace(key.text(), Node(entry.second, document_, field_, line)).second) {
+      key.fail("{} is given twice; remove one", quote(key.text()));
+    }
+  }
+  return entries;
+}
+
+Fields Node::fields(std::span<const std::string_view> known) const {
+  Fields fields;
+  for (const auto& [key, value] : entries()) {
+    const std::optional<size_t> index = index_of(key, known);
+    if (!index && value.yaml_.IsNull() && key.find(':') != std::string::npos) {
+      value.fail("unknown field {}; put a space after the colon", quote(key));
+    }
+    if (!index && value.yaml_.IsNull()) {
+      value.fail(
+          "unknown field {}; inside {{ }}, put a list in [ ] or a value with commas in quotes",
+          quote(key));
+    }
+    if (!index) {
+      value.fail("unknown field {}; {}", quote(key), suggest(key, known));
+    }
+    const std::string name(known[*index]);
+    if (!fields.emplace(name, Node(value.yaml_, document_, name, value.line_)).second) {
+      value.fail("{} is given twice; remove one", quote(name));
+    }
+  }
+  return fields;
+}
+
+void Node::count_values(size_t count) const {
+  document_->values += count;
+  if (document_->values > kMaxValues) {
+    fail("the file has more than {} values", kMaxValues);
+  }
+}
+
+void Node::fail_with(std::string_view message) const {
+  throw RuleError("{}:{}: {}{}{}", document_->origin, line_, field_, field_.empty() ? "" : ": ",
+                  message);
+}
+
+}  // namespace tollgate

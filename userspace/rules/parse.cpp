@@ -1,0 +1,244 @@
+#include "rules/parse.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "rules/match_syntax.h"
+#include "rules/protocols.h"
+
+namespace tollgate {
+namespace {
+
+// What the data plane's fixed-point numbers can hold, with room for debt.
+struct Ceiling {
+  double per_second;
+  uint64_t burst;
+  uint64_t cost;
+};
+constexpr Ceiling kTokenCeiling = {1e9, 10'000'000'000, 1'000'000};
+constexpr Ceiling kByteCeiling = {1e12, 50'000'000'000'000, 1000};
+
+const Ceiling& ceiling_of(const Rule& rule) {
+  return rule.unit() == Unit::kBytes ? kByteCeiling : kTokenCeiling;
+}
+
+template <typename Enum>
+void read_choice(const Node* node, std::span<const std::string_view> names, Enum& value) {
+  if (node != nullptr) {
+    value = static_cast<Enum>(node->choice(names));
+  }
+}
+
+std::string parse_name(const std::string& text) {
+  constexpr size_t kLongest = 63;
+  const auto allowed = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("-_.:/ ").find(static_cast<char>(c)) != std::string::npos;
+  };
+  if (text.size() > kLongest || !std::ranges::all_of(text, allowed)) {
+    throw Error("{} cannot be a name; use up to {} ASCII letters, digits, spaces and - _ . : /",
+                quote(text), kLongest);
+  }
+  return text;
+}
+
+Limit read_limit(const Node& rate, const Node* burst, const Rule& rule) {
+  const Ceiling& ceiling = ceiling_of(rule);
+  Limit limit;
+  limit.rate = rate.read([&](const auto& text) { return parse_rate(text, rule.unit()); });
+  limit.burst = (limit.rate.thousandths + 999) / 1000;
+  if (limit.rate.per_second() > ceiling.per_second) {
+    rate.fail("{} is above the highest rate, {:.0f}/s", quote(rate.text()), ceiling.per_second);
+  }
+  if (burst != nullptr) {
+    limit.burst = burst->read([&](const auto& text) { return parse_amount(text, rule.unit()); });
+  }
+  const Node& blamed = burst != nullptr ? *burst : rate;
+  if (limit.burst > ceiling.burst) {
+    blamed.fail("a burst of {} is above the largest, {}; give a smaller `burst`", limit.burst,
+                ceiling.burst);
+  }
+  if (rule.cost > limit.burst) {
+    blamed.fail("a cost of {} never fits a burst of {}; raise `burst`", rule.cost, limit.burst);
+  }
+  return limit;
+}
+
+std::map<std::string, Limit> read_tiers(const Node& node, const Rule& rule) {
+  constexpr std::array<std::string_view, 2> kKnown = {"limit", "burst"};
+  std::map<std::string, Limit> tiers;
+  for (const auto& [name, value] : node.entries()) {
+    if (!value.is_map()) {
+      tiers[name] = read_limit(value, nullptr, rule);
+      continue;
+    }
+    const Fields fields = value.fields(kKnown);
+    if (!fields.contains("limit")) {
+      value.fail("the tier {} has no limit; add one like `limit: 1000/s`", quote(name));
+    }
+    tiers[name] = read_limit(fields.at("limit"), find(fields, "burst"), rule);
+  }
+  return tiers;
+}
+
+void read_entry_points(const Node* node, Rule& rule) {
+  constexpr std::array<std::string_view, 2> kNames = {"nic", "check"};
+  if (node == nullptr) {
+    rule.at_nic = rule.counts_packets() || rule.match.names_a_port();
+    rule.at_check = !rule.at_nic;
+    return;
+  }
+  for (const Node& item : node->items()) {
+    (item.choice(kNames) == 0 ? rule.at_nic : rule.at_check) = true;
+  }
+  if (rule.counts_packets() && (rule.at_check || !rule.at_nic)) {
+    node->fail("only the NIC sees {}; remove this field", name_of(rule.count, kCountNames));
+  }
+  if (rule.at_nic && !rule.counts_packets() && !rule.match.names_a_port()) {
+    node->fail("the NIC needs a port to watch; add one like `match: {{port: 8080}}`");
+  }
+}
+
+void check_packet_rule(const Rule& rule, const Node& node, const Fields& fields) {
+  const auto at = [&](std::string_view name) -> const Node& {
+    return fields.contains(name) ? *find(fields, name) : node;
+  };
+  const std::string_view counted = name_of(rule.count, kCountNames);
+  const Match& match = rule.match;
+  if (match.needs_http()) {
+    at("match").fail("{} have no method, host or path; use `count: requests`", counted);
+  }
+  if (std::ranges::any_of(rule.exempt, &Match::needs_http)) {
+    at("exempt").fail("{} have no method, host or path; use `count: requests`", counted);
+  }
+  if (!match.names_a_port() &&
+      (match.protocols.empty() || std::ranges::any_of(match.protocols, has_ports))) {
+    at("match").fail(
+        "a rule for {} must name its port; add `port: 53`, a range, a list or `port: any` to "
+        "`match`, or name a protocol without ports",
+        counted);
+  }
+  if (rule.count == Count::kConnections &&
+      std::ranges::any_of(match.protocols, [](uint8_t number) { return number != IPPROTO_TCP; })) {
+    at("match").fail("only tcp has connections; use `count: packets` for other protocols");
+  }
+  if (std::ranges::any_of(rule.key,
+                          [](const KeyPart& part) { return part.kind > KeyKind::kAll; })) {
+    at("key").fail("{} can be keyed only by `ip` or `all`; use `count: requests`", counted);
+  }
+  if (rule.algorithm != Algorithm::kTokenBucket) {
+    at("algorithm").fail("{} can be limited only by a token bucket; remove this field", counted);
+  }
+  if (rule.strict) {
+    at("strict").fail("{} cannot wait for a lease; remove this field", counted);
+  }
+}
+
+void read_strictness(const Fields& fields, Rule& rule) {
+  const Node* strict = find(fields, "strict");
+  const Node* policy = find(fields, "on_store_failure");
+  rule.strict = strict != nullptr && strict->flag();
+  rule.on_store_failure = rule.strict ? FailurePolicy::kClosed : FailurePolicy::kLocal;
+  read_choice(policy, kFailurePolicyNames, rule.on_store_failure);
+  if (policy != nullptr && rule.strict && rule.on_store_failure != FailurePolicy::kClosed) {
+    policy->fail("`strict: true` implies `closed`; remove one of the two");
+  }
+}
+
+Rule read_rule(const Node& node) {
+  constexpr std::array<std::string_view, 15> kKnown = {
+      "name", "count", "match",     "exempt", "key",  "limit", "burst",           "tiers",
+      "cost", "scope", "algorithm", "strict", "mode", "at",    "on_store_failure"};
+  const Fields fields = node.fields(kKnown);
+  if (!fields.contains("name")) {
+    node.fail("this rule has no name; add one like `name: api`");
+  }
+  Rule rule;
+  rule.name = fields.at("name").read(parse_name);
+  if (!fields.contains("limit")) {
+    node.fail("the rule {} has no limit; add one like `limit: 100/s`", quote(rule.name));
+  }
+  read_choice(find(fields, "count"), kCountNames, rule.count);
+  read_choice(find(fields, "scope"), kScopeNames, rule.scope);
+  read_choice(find(fields, "algorithm"), kAlgorithmNames, rule.algorithm);
+  read_choice(find(fields, "mode"), kModeNames, rule.mode);
+  read_strictness(fields, rule);
+  if (const Node* match = find(fields, "match")) {
+    rule.match = read_match(*match);
+  }
+  if (const Node* exempt = find(fields, "exempt")) {
+    rule.exempt = read_exemptions(*exempt);
+  }
+  if (const Node* key = find(fields, "key")) {
+    rule.key = read_key(*key);
+  }
+  if (const Node* cost = find(fields, "cost")) {
+    rule.cost = cost->read([](const auto& text) { return parse_amount(text, Unit::kTokens); });
+    if (rule.cost > ceiling_of(rule).cost) {
+      cost->fail("{} is above the highest cost, {}", rule.cost, ceiling_of(rule).cost);
+    }
+  }
+  rule.limit = read_limit(fields.at("limit"), find(fields, "burst"), rule);
+  if (const Node* tiers = find(fields, "tiers")) {
+    rule.tiers = read_tiers(*tiers, rule);
+  }
+  read_entry_points(find(fields, "at"), rule);
+  if (rule.counts_packets()) {
+    check_packet_rule(rule, node, fields);
+  }
+  return rule;
+}
+
+std::vector<Rule> read_rule_list(const Node& node) {
+  const std::vector<Node> items = node.items();
+  if (items.size() > kMaxRules) {
+    items[kMaxRules].fail("there are {} rules, and the most is {}; join rules that share a limit",
+                          items.size(), kMaxRules);
+  }
+  std::vector<Rule> rules;
+  std::map<std::string, int> lines;
+  for (const Node& item : items) {
+    if (!item.is_map()) {
+      item.fail("expected a rule like `- name: api`, or `rules: []` for none");
+    }
+    rules.push_back(read_rule(item));
+    if (const auto [first, is_new] = lines.emplace(rules.back().name, item.line()); !is_new) {
+      item.fail("the name {} is already used on line {}; rename one", quote(first->first),
+                first->second);
+    }
+  }
+  return rules;
+}
+
+}  // namespace
+
+RuleFile parse_rules(const std::string& text, const std::string& origin) {
+  constexpr std::array<std::string_view, 5> kKnown = {"version", "trusted_proxies", "exempt",
+                                                      "spare_ports", "rules"};
+  const Node root = Node::load(text, origin);
+  if (!root.is_map()) {
+    root.fail("the file must have a `rules:` line, with the list of rules under it");
+  }
+  const Fields fields = root.fields(kKnown);
+  if (!fields.contains("rules")) {
+    root.fail("the file has no `rules:`; to have no rules, write `rules: []`");
+  }
+  RuleFile file;
+  if (const Node* version = find(fields, "version")) {
+    file.version =
+        version->read([](const auto& digits) { return parse_number(digits, "version", 0, ~0U); });
+  }
+  if (const Node* proxies = find(fields, "trusted_proxies")) {
+    file.trusted_proxies = read_networks(*proxies);
+  }
+  if (const Node* exempt = find(fields, "exempt")) {
+    file.exempt = read_exemptions(*exempt);
+  }
+  if (const Node* ports = find(fields, "spare_ports")) {
+    file.spare_ports = read_ports(*ports);
+  }
+  file.rules = read_rule_list(fields.at("rules"));
+  return file;
+}
+
+}  // namespace tollgate

@@ -1,0 +1,112 @@
+// A rules file, as it is once it has been read and checked.
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rules/network.h"
+#include "rules/quantity.h"
+
+namespace tollgate {
+
+// Each list of names is in the order of its enum.
+enum class Count : uint8_t { kRequests, kPackets, kBytes, kConnections };
+constexpr std::array<std::string_view, 4> kCountNames = {"requests", "packets", "bytes",
+                                                         "connections"};
+
+enum class Scope : uint8_t { kFleet, kHost };
+constexpr std::array<std::string_view, 2> kScopeNames = {"fleet", "host"};
+
+enum class Algorithm : uint8_t { kTokenBucket, kFixedWindow, kSlidingWindow };
+constexpr std::array<std::string_view, 3> kAlgorithmNames = {"token-bucket", "fixed-window",
+                                                             "sliding-window"};
+
+enum class FailurePolicy : uint8_t { kLocal, kOpen, kClosed };
+constexpr std::array<std::string_view, 3> kFailurePolicyNames = {"local", "open", "closed"};
+
+enum class Mode : uint8_t { kEnforce, kShadow };
+constexpr std::array<std::string_view, 2> kModeNames = {"enforce", "shadow"};
+
+enum class KeyKind : uint8_t { kIp, kAll, kBearer, kHeader, kQuery, kCookie };
+constexpr std::array<std::string_view, 6> kKeyKindNames = {"ip",     "all",   "bearer",
+                                                           "header", "query", "cookie"};
+
+template <typename Enum, size_t Size>
+std::string_view name_of(Enum value, const std::array<std::string_view, Size>& names) {
+  return names.at(static_cast<size_t>(value));
+}
+
+struct PortRange {
+  uint16_t first = 0;
+  uint16_t last = 0;
+  bool operator==(const PortRange&) const = default;
+};
+
+// Every field that is given must accept; within a field, one value is enough.
+struct Match {
+  std::vector<uint8_t> protocols;
+  bool any_port = false;
+  std::vector<PortRange> ports;
+  std::vector<PortRange> source_ports;
+  std::vector<Network> sources;
+  std::vector<Network> destinations;
+  std::vector<std::string> methods;
+  std::vector<std::string> hosts;
+  std::vector<std::string> paths;
+
+  [[nodiscard]] bool names_a_port() const { return any_port || !ports.empty(); }
+  [[nodiscard]] bool needs_http() const {
+    return !methods.empty() || !hosts.empty() || !paths.empty();
+  }
+  bool operator==(const Match&) const = default;
+};
+
+struct KeyPart {
+  KeyKind kind = KeyKind::kIp;
+  std::string name;
+  unsigned ipv4_bits = 32;
+  unsigned ipv6_bits = 64;
+  bool operator==(const KeyPart&) const = default;
+};
+
+struct Limit {
+  Rate rate;
+  uint64_t burst = 0;
+  bool operator==(const Limit&) const = default;
+};
+
+struct Rule {
+  std::string name;
+  Count count = Count::kRequests;
+  Match match;
+  std::vector<Match> exempt;
+  std::vector<KeyPart> key = {KeyPart{}};
+  Limit limit;
+  std::map<std::string, Limit> tiers;
+  uint64_t cost = 1;
+  Scope scope = Scope::kFleet;
+  Algorithm algorithm = Algorithm::kTokenBucket;
+  FailurePolicy on_store_failure = FailurePolicy::kLocal;
+  Mode mode = Mode::kEnforce;
+  bool strict = false;
+  bool at_nic = false;
+  bool at_check = false;
+
+  [[nodiscard]] bool counts_packets() const { return count != Count::kRequests; }
+  [[nodiscard]] Unit unit() const { return count == Count::kBytes ? Unit::kBytes : Unit::kTokens; }
+  bool operator==(const Rule&) const = default;
+};
+
+struct RuleFile {
+  uint64_t version = 0;
+  std::vector<Network> trusted_proxies;
+  std::vector<Match> exempt;
+  std::vector<PortRange> spare_ports = {{22, 22}};
+  std::vector<Rule> rules;
+  bool operator==(const RuleFile&) const = default;
+};
+
+}  // namespace tollgate
