@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
+
+function(sources_of folder)
+  file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cpp)
+  set(sources ${found} PARENT_SCOPE)
+endfunction()
+
+add_bpf_skeleton(references ${CMAKE_CURRENT_SOURCE_DIR}/lab/references.bpf.c)
+sources_of(lab)
+add_library(lab STATIC ${sources})
+target_include_directories(lab PUBLIC .)
+target_compile_definitions(lab PUBLIC TOLLGATE_PROGRAM="$<TARGET_FILE:tollgate>")
+target_link_libraries(lab PUBLIC tollgate_daemon references_skeleton)
+
+foreach(tool demo bench)
+  sources_of(${tool})
+  add_executable(${tool} ${sources})
+  target_link_libraries(${tool} PRIVATE lab)
+  add_dependencies(${tool} tollgate)
+endforeach()

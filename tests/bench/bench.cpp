@@ -1,0 +1,69 @@
+#include "bench/bench.h"
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "kernel/bpf_info.h"
+#include "kernel/pins.h"
+
+namespace tollgate::bench {
+
+void pin_to_cpu(int cpu) {
+  cpu_set_t cpus;
+  CPU_ZERO(&cpus);
+  CPU_SET(cpu, &cpus);
+  check(::sched_setaffinity(0, sizeof(cpus), &cpus), "run on CPU {}", cpu);
+}
+
+std::vector<double> compare(int rounds, const std::vector<std::function<double()>>& contenders) {
+  std::vector<std::vector<double>> samples(contenders.size());
+  for (int round = 0; round < rounds; ++round) {
+    for (size_t i = 0; i < contenders.size(); ++i) {
+      const double value = contenders[i]();
+      samples[i].push_back(i == 0 ? value : value - samples[0].back());
+    }
+  }
+  std::vector<double> medians;
+  for (std::vector<double>& values : samples) {
+    std::ranges::sort(values);
+    medians.push_back(values[values.size() / 2]);
+  }
+  return medians;
+}
+
+std::string in_words(uint64_t count) {
+  if (count % 1'000'000 == 0) {
+    return fmt::format("{}M", count / 1'000'000);
+  }
+  return count % 1000 == 0 ? fmt::format("{}k", count / 1000) : std::to_string(count);
+}
+
+Subject::Subject(const std::string& rules, size_t max_keys, const std::string& xdp_mode) {
+  pin_to_cpu(1);
+  redis_ = std::make_unique<lab::RedisServer>();
+  node_ = std::make_unique<lab::Node>();
+  // Over its Unix socket, so that the link to Redis does not cross the interface under test.
+  node_->start(rules, {"-i", "eth0", "--xdp-mode", xdp_mode, "--max-keys", std::to_string(max_keys),
+                       "--redis", "unix://" + redis_->socket_path()});
+  node_->await_fleet(1);
+  pin_to_cpu(0);
+  const Pins pins(node_->state_dir);
+  for (const std::string& name : pins.names()) {
+    if (name.starts_with("link-")) {
+      link_ = pins.open(name);
+    }
+  }
+  program_ = Fd(check(bpf_prog_get_fd_by_id(info_of<bpf_link_info>(link_.get()).prog_id),
+                      "open the daemon's program"));
+}
+
+void Subject::swap_in(int program) const {
+  check(bpf_link_update(link_.get(), program, nullptr), "swap the program");
+}
+
+double Subject::decisions(const char* verdict) const {
+  return std::stod(node_->status(fmt::format("/rules/0/{}", verdict)));
+}
+
+}  // namespace tollgate::bench

@@ -1,0 +1,43 @@
+// What the benchmarks share. Each prints a Markdown table; docs/benchmarks.md has the methods.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "lab/node.h"
+#include "lab/redis_server.h"
+
+namespace tollgate::bench {
+
+void time_programs(const std::string& filter);
+void time_over_veth();
+void measure_capacity();
+
+void pin_to_cpu(int cpu);
+
+// Runs the contenders in turn, round after round, so that drift touches all alike. Each returns
+// what it measured. The result is each one's median excess over the first, and the first's median.
+std::vector<double> compare(int rounds, const std::vector<std::function<double()>>& contenders);
+
+std::string in_words(uint64_t count);
+
+// A real daemon on a veth, leasing from a real Redis. Both run on CPU 1; the caller is on CPU 0.
+class Subject {
+ public:
+  Subject(const std::string& rules, size_t max_keys, const std::string& xdp_mode = "native");
+
+  [[nodiscard]] int program() const { return program_.get(); }
+  // Puts another program in the place of tollgate's, on the same link.
+  void swap_in(int program) const;
+  [[nodiscard]] double decisions(const char* verdict) const;
+  [[nodiscard]] lab::Node& node() { return *node_; }
+  [[nodiscard]] lab::RedisServer& redis() { return *redis_; }
+
+ private:
+  std::unique_ptr<lab::RedisServer> redis_;
+  std::unique_ptr<lab::Node> node_;
+  Fd link_;
+  Fd program_;
+};
+
+}  // namespace tollgate::bench

@@ -1,0 +1,25 @@
+// Usage: bench [programs [CASE] | veth | capacity]
+
+#include "bench/bench.h"
+
+int main(int argc, char** argv) try {
+  using namespace tollgate::bench;
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  const std::string filter = arguments.size() > 1 ? arguments[1] : "";
+  const std::vector<std::pair<std::string, std::function<void()>>> parts = {
+      {"programs", [&] { time_programs(filter); }},
+      {"veth", time_over_veth},
+      {"capacity", measure_capacity}};
+  tollgate::lab::isolate();
+  pin_to_cpu(0);
+  for (const auto& [name, run] : parts) {
+    if (arguments.empty() || arguments[0] == name) {
+      fmt::print("\n## {}\n\n", name);
+      run();
+    }
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::ignore = std::fprintf(stderr, "bench: %s\n", error.what());
+  return 1;
+}
