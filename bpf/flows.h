@@ -87,8 +87,8 @@ TG_FUNCTION int find_socket(struct xdp_md* context, const struct tg_packet* pack
 
 enum flow_origin { OWN_FLOW, INBOUND_FLOW, NEW_INBOUND_FLOW };
 
-TG_FUNCTION int origin_of_flow(struct xdp_md* context, const struct tg_packet* packet) {
-  if (!packet || !has_ports(packet) || is_syn(packet)) {
+TG_INLINE enum flow_origin origin_of_flow(struct xdp_md* context, const struct tg_packet* packet) {
+  if (!has_ports(packet) || is_syn(packet)) {
     return INBOUND_FLOW;
   }
   if (is_dhcp_answer(packet)) {

@@ -1,20 +1,23 @@
 // Every map. All are pinned, and outlive both the daemon and this program.
 #pragma once
 
-#include <bpf/bpf_helpers.h>
 #include <linux/bpf.h>
 
+#include <bpf/bpf_helpers.h>
+
 #include "tollgate/core/control.h"
-#include "tollgate/core/ruleset.h"
+#include "tollgate/core/match.h"
 #include "tollgate/core/slot.h"
 
 // Values are given by size: the kernel needs no type information for them.
-#define SHARED_ARRAY(value_type, entries) \
-  __uint(type, BPF_MAP_TYPE_ARRAY);       \
-  __uint(map_flags, BPF_F_MMAPABLE);      \
-  __uint(max_entries, entries);           \
-  __uint(key_size, sizeof(__u32));        \
+#define ARRAY(map_type, flags, value_type, entries) \
+  __uint(type, map_type); \
+  __uint(map_flags, flags); \
+  __uint(max_entries, entries); \
+  __uint(key_size, sizeof(__u32)); \
   __uint(value_size, sizeof(value_type))
+#define SHARED_ARRAY(...) ARRAY(BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __VA_ARGS__)
+#define PER_CPU_ARRAY(...) ARRAY(BPF_MAP_TYPE_PERCPU_ARRAY, 0, __VA_ARGS__)
 
 struct {
   SHARED_ARRAY(struct tg_set, 1);  // the loader sets the length
@@ -42,11 +45,12 @@ struct {
 } tg_rules SEC(".maps");
 
 struct {
-  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, TG_MAX_METERS);
-  __uint(key_size, sizeof(__u32));
-  __uint(value_size, sizeof(struct tg_view));
+  PER_CPU_ARRAY(struct tg_view, TG_MAX_METERS);
 } tg_views SEC(".maps");
+
+struct {
+  PER_CPU_ARRAY(struct tg_matches, 1);
+} tg_scratch SEC(".maps");
 
 // Carries no data: it only wakes the controller.
 struct {
@@ -56,10 +60,7 @@ struct {
 
 // Packets dropped because their headers hide the port.
 struct {
-  __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-  __uint(max_entries, 1);
-  __uint(key_size, sizeof(__u32));
-  __uint(value_size, sizeof(__u64));
+  PER_CPU_ARRAY(__u64, 1);
 } tg_unreadable SEC(".maps");
 
 // The memos share a map but not their sets, so a flood of one kind cannot wash out another.

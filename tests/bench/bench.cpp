@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "fleet/key_names.h"
 #include "kernel/bpf_info.h"
 #include "kernel/pins.h"
 
@@ -46,7 +47,9 @@ Subject::Subject(const std::string& rules, size_t max_keys, const std::string& x
   // Over its Unix socket, so that the link to Redis does not cross the interface under test.
   node_->start(rules, {"-i", "eth0", "--xdp-mode", xdp_mode, "--max-keys", std::to_string(max_keys),
                        "--redis", "unix://" + redis_->socket_path()});
-  node_->await_fleet(1);
+  // Two more hosts that never speak: the size of the fleet decides how soon a key is reported.
+  redis_->call({"ZADD", KeyNames("tollgate", "").hosts(0), "1e12", "second", "1e12", "third"});
+  node_->await_fleet(3);
   pin_to_cpu(0);
   const Pins pins(node_->state_dir);
   for (const std::string& name : pins.names()) {

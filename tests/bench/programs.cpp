@@ -11,7 +11,7 @@ namespace tollgate::bench {
 namespace {
 
 constexpr int kRounds = 15;
-constexpr int kPacketsPerRound = 1'000'000;
+constexpr int kPacketsPerRound = 400'000;
 
 struct Case {
   std::string name;
@@ -41,7 +41,7 @@ std::vector<Case> all_cases() {
   std::vector<Case> cases;
   for (const uint32_t keys : {1, 10'000, 1'000'000, 10'000'000}) {
     // Few keys come often enough to be reported to Redis; of many, each stays below its share.
-    const double roomy = std::max(100.0, 4e7 / keys);
+    const double roomy = std::max(100.0, 2e7 / keys);
     for (const bool ipv6 : {false, true}) {
       const std::string family = ipv6 ? "IPv6" : "IPv4";
       cases.push_back({"allowed, " + family, keys, roomy, roomy, ipv6});
@@ -98,12 +98,13 @@ double time_per_packet(const lab::References& references, const std::string& fra
 }
 
 void time_case(const Case& test) {
+const uint32_t capacity = std::max<uint32_t>(test.keys, kDefaultMaxKeys);
   Subject subject(fmt::format("{}rules:\n- {{name: r, count: packets, match: {{{}}}, limit: "
                               "{:.0f}/{}, burst: {:.0f}}}\n{}",
                               test.top, test.match, std::max(test.per_second, 1.0),
                               test.per_second < 1 ? "day" : "s", test.burst, test.more_rules),
-                  std::max<size_t>(test.keys, kDefaultMaxKeys));
-  lab::References references(test.keys);
+                  capacity);
+  lab::References references(capacity);
   references.set_baseline_limit(test.per_second, test.burst);
   const std::string frame =
       lab::Frame{.source = test.ipv6 ? "2001:db9::1" : "10.0.0.1", .port = lab::References::kPort}

@@ -1,13 +1,14 @@
 // Programs to measure tollgate against, and a driver that feeds any of them changing sources.
 
-#include <bpf/bpf_endian.h>
-#include <bpf/bpf_helpers.h>
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/in.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/udp.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
 
 enum { LIMITED_PORT = 9000, FIRST_SOURCE = 0x0a000000 };
 

@@ -111,7 +111,7 @@ void set_paused(const Invocation& invocation, const std::string& rule, bool paus
   }
   pauses.set(rule, paused);
   if (kernel.rules) {
-    apply_pauses(pauses, *kernel.rules, *kernel.control);
+    apply_pauses(pauses, *kernel.rules);
   }
   try {
     state.create();

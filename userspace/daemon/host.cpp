@@ -51,9 +51,12 @@ std::unique_ptr<Tables> Host::make_tables(const DaemonOptions& options) {
 }
 
 void Host::install_in_plane(const RuleFile& rules) {
-  plane_.install(rules, state_.load_pauses());
-  follow_pauses();
-  std::map<std::string, std::vector<std::string_view>> idle_rules;
+  {
+    // `pause` writes to the rule set that is in force, so it must not come during the swap.
+    const Fd lock = state_.lock_pauses();
+    plane_.install(rules, state_.load_pauses());
+  }
+std::map<std::string, std::vector<std::string_view>> idle_rules;
   for (const Rule& rule : rules.rules) {
     idle_rules[why_not_enforced(rule)].push_back(rule.name);
   }
@@ -77,12 +80,6 @@ void Host::update_egress() {
       return rule.counts_packets() && rule.match.any_port;
     }));
   }
-}
-
-// `pause` changes the kernel's maps by itself, but knows only the rules that it saw there.
-void Host::follow_pauses() {
-  const Fd lock = state_.lock_pauses();
-  apply_pauses(state_.load_pauses(), *tables_->rules, *tables_->control);
 }
 
 bool Host::look_after() {
@@ -113,9 +110,7 @@ std::string Host::why_not_enforced(const Rule& rule) const {
 }
 
 Status Host::status() {
-  if (kernel_ == nullptr) {
-    follow_pauses();
-  }
+  const Pauses pauses = state_.load_pauses();
   Status status{.ready = is_ready(),
                 .rules_version = rules_.version,
                 .interfaces = hooks_ ? hooks_->attachments() : std::vector<Attachment>(),
@@ -131,7 +126,7 @@ Status Host::status() {
     std::ranges::transform(shown, read, shown.begin(), std::ranges::max);
     evictions_ += shown[TG_COUNT_EVICTIONS] - evictions_before;
     status.rules.push_back(
-        {&rule, tables_->control->paused[id] != 0, why_not_enforced(rule), shown});
+        {&rule, pauses.covers(rule.name), why_not_enforced(rule), shown});
   }
   status.evictions = evictions_;
   return status;

@@ -65,9 +65,10 @@ void AccountView::raise_spent(Plane& plane, uint16_t meter_id, tg_key key, doubl
               [&](tg_slot* slot, tg_bucket bucket, uint64_t clock) {
                 const uint64_t flags =
                     tg_quiet_shift(bucket) != 0 ? bucket.flags & TG_GENERATION : bucket.flags;
-                return tg_spent(bucket) >= level ||
-                       TG_CAS(slot->word, bucket.word, clock + level + flags);
-              });
+                const uint64_t mask = tg_batch_mask(&meter, flags);
+                const uint64_t word = (bucket.word & kGrainMask) + ((clock + level - (bucket.word & kGrainMask)) & mask);
+                return tg_spent(bucket) >= level || TG_CAS(slot->word, bucket.word, word + flags);
+});
 }
 
 bool AccountView::is_valid() const {
@@ -115,6 +116,21 @@ void AccountView::mirror(double spent, Nanos as_of) {
     const auto used_since = static_cast<double>(-std::min<int64_t>(balance(), 0));
     return clock_ + level_for(meter_, spent * unit() + used_since - refilled) + bucket.flags;
   });
+}
+
+void AccountView::allow_batches(int64_t credit) {
+  if (const auto batch = static_cast<int64_t>(meter_.batch); credit >= 2 * batch && meter_.batch > meter_.fixed_cost) {
+    update([&](tg_bucket bucket) { return (bucket.word & -meter_.batch) | bucket.flags | TG_BATCHED; });
+  }
+}
+
+void AccountView::collect_batch() {
+  if ((bucket().value_or(tg_bucket{}).flags & TG_BATCHED) == 0) {
+    return;
+  }
+  if (const auto before = update([](tg_bucket bucket) { return bucket.word & ~__u64{TG_BATCHED}; })) {
+    add_balance(-static_cast<int64_t>(before->word & (meter_.batch - 1) & kGrainMask));
+  }
 }
 
 void AccountView::close() {

@@ -44,6 +44,10 @@ class AccountView {
   // Sets the bucket to what the fleet had spent at `as_of`, plus what was used here since.
   void mirror(double spent, Nanos as_of);
 
+  // Lets the data plane debit in batches, if those are small beside `credit`, until `collect_batch`.
+  void allow_batches(int64_t credit);
+  void collect_batch();
+
   // The bucket stays, and is on its own again.
   void close();
 

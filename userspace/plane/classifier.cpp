@@ -80,19 +80,30 @@ class Compiler {
     return std::ranges::count(match.protocols, protocol) > 0;
   }
 
-  [[nodiscard]] tg_route route_to(const Positions& positions) {
+  struct Route {
+    uint16_t shortcut = 0;
+    uint16_t group = 0;
+  };
+
+  [[nodiscard]] Route route_to(const Positions& positions) {
     if ((positions & rules_).none()) {
       return {};
     }
     const Positions for_unnamed = positions & any_source_;
     uint16_t shortcut = TG_SHORTCUT_NONE;
     if ((for_unnamed & rules_).none()) {
-      shortcut = TG_SHORTCUT_NO_RULE;
+      shortcut = 0;
     } else if (for_unnamed.count() == 1 && (for_unnamed & plain_).any()) {
       shortcut = entries_[for_unnamed._Find_first()].meter_id;
     }
+    shortcut |= positions != for_unnamed ? TG_SHORTCUT_BY_SOURCE : 0;
     shortcut |= (positions & sparing_).any() ? TG_SHORTCUT_ANY_PORT : 0;
     return {shortcut, groups_.id_of(positions)};
+  }
+
+  void set_route(size_t selector, Route route) {
+    out_.shortcuts[selector] = route.shortcut;
+    out_.selector_groups[selector] = route.group;
   }
 
   [[nodiscard]] NumberLine port_line(std::vector<PortRange> Match::* field) const {
@@ -139,18 +150,17 @@ class Compiler {
     }
     sweep_ports(port_line(&Match::ports), [&](size_t start, size_t end, const Positions& found) {
       for (const auto& [table, accepted] : tables) {
-        const tg_route usual = route_to(found & accepted);
-        const tg_route if_spared = route_to(found & accepted & ~sparing_);
+        const Route usual = route_to(found & accepted);
+        const Route if_spared = route_to(found & accepted & ~sparing_);
         for (size_t port = start; port < end && usual.group != 0; ++port) {
-          out_.routes[table + port] = spared[port] ? if_spared : usual;
+          set_route(table + port, spared[port] ? if_spared : usual);
         }
       }
     });
     const Positions portless = where([](const Entry& entry) { return entry.match->ports.empty(); });
     for (unsigned protocol = 0; protocol <= UINT8_MAX; ++protocol) {
-      out_.routes[TG_SELECT_PROTOCOL + protocol] =
-          route_to(accepting(static_cast<uint8_t>(protocol)) & portless & ~connections);
-    }
+      set_route(TG_SELECT_PROTOCOL + protocol, route_to(accepting(static_cast<uint8_t>(protocol)) & portless & ~connections));
+}
   }
 
   void compile_source_ports() {

@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "tollgate/core/control.h"
+
 #include "tollgate/core/ruleset.h"
 
 namespace tollgate {
@@ -27,15 +27,15 @@ struct Pauses {
   }
 };
 
-inline void apply_pauses(const Pauses& pauses, const tg_ruleset& rules, tg_control& control) {
+inline void apply_pauses(const Pauses& pauses, tg_ruleset& rules) {
   bool enforcing = false;
   for (size_t id = 1; id < TG_MAX_METERS; ++id) {
-    const tg_meter& meter = rules.meters[id];
-    const bool paused = pauses.covers(rules.names[id]);
-    TG_STORE(control.paused[id], paused ? 1 : 0);
-    enforcing = enforcing || (meter.sees_packets != 0 && meter.shadow == 0 && !paused);
+    tg_meter& meter = rules.meters[id];
+    const bool only_watches = meter.shadow != 0 || pauses.covers(rules.names[id]);
+    TG_STORE(meter.only_watches, only_watches ? 1 : 0);
+    enforcing = enforcing || (meter.sees_packets != 0 && !only_watches);
   }
-  TG_STORE(control.enforcing, enforcing ? 1 : 0);
+  TG_STORE(rules.enforcing, enforcing ? 1 : 0);
 }
 
 }  // namespace tollgate

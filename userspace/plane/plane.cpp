@@ -18,7 +18,7 @@ tg_bucket bucket_in(const tg_slot& slot, const tg_ruleset& rules, Nanos now) {
 }  // namespace
 
 Plane::Plane(Tables& tables, Clock clock, Random random)
-    : tables_(tables), clock_(std::move(clock)), random_(std::move(random)) {
+    : tables_(tables), clock_(std::move(clock)), random_(std::move(random)), host_(tables.host(views_)) {
   for (uint16_t id = 1; tables_.rules && id < TG_MAX_METERS; ++id) {
     if (meter(id).unit != 0) {
       ids_.emplace(name(id), id);
@@ -36,12 +36,7 @@ std::optional<uint16_t> Plane::meter_id(std::string_view name) const {
 }
 
 tg_host* Plane::host_at(Nanos now) {
-  host_ = {.control = tables_.control.get(),
-           .sets = tables_.sets.get(),
-           .set_count = tables_.sets.all().size(),
-           .accounts = tables_.accounts.get(),
-           .views = views_.data(),
-           .now_ns = now};
+  host_.now_ns = now;
   return &host_;
 }
 
@@ -87,11 +82,12 @@ void Plane::install(const RuleFile& file, const Pauses& pauses) {
     next->meters[ids[i]] = meters[i];
     name.copy(next->names[ids[i]], TG_NAME_BYTES - 1);
     next_ids.emplace(name, ids[i]);
-    tables_.control->paused[ids[i]] = pauses.covers(name) ? 1 : 0;
+    
   }
-  tables_.publish(std::move(next));
+  apply_pauses(pauses, *next);
+tables_.publish(std::move(next));
   ids_ = std::move(next_ids);
-  apply_pauses(pauses, *tables_.rules, *tables_.control);
+  
   if (std::ranges::count(shrunk, true) > 0) {
     cap_buckets(shrunk);
   }

@@ -5,9 +5,7 @@
 #include <vector>
 
 #include "base/handles.h"
-#include "tollgate/core/control.h"
-#include "tollgate/core/ruleset.h"
-#include "tollgate/core/slot.h"
+#include "tollgate/core/host.h"
 
 namespace tollgate {
 
@@ -28,6 +26,11 @@ class Tables {
   // Readable when the data plane wants the controller; -1 if nothing rings it.
   [[nodiscard]] virtual int doorbell() const { return -1; }
   virtual void silence_doorbell() {}
+
+  // The core's handle on these tables, for a thread that has its own `views`.
+  [[nodiscard]] tg_host host(std::span<tg_view> views) const {
+    return {control.get(), sets.get(), sets.all().size(), accounts.get(), views.data()};
+  }
 
   Mapped<tg_control> control;
   Mapped<tg_set> sets;

@@ -4,7 +4,7 @@
 #include "tollgate/core/table.h"
 
 TG_INLINE __u32 tg_account_index(__u64 tag, __u64 way) {
-  return ((tag >> 2) ^ way) & (TG_ACCOUNTS - 1);
+  return ((tag >> 2) ^ way % TG_ACCOUNT_WAYS) & (TG_ACCOUNTS - 1);
 }
 
 // The account that a bucket points to, unless the controller has closed it.
@@ -15,10 +15,6 @@ TG_INLINE struct tg_account* tg_account_of(struct tg_host* host, __u64 tag, __u6
   struct tg_account* account =
       tg_host_account(host, tg_account_index(tag, flags >> TG_DETAIL_SHIFT));
   return account && TG_LOAD(account->owner) == tag ? account : NULL;
-}
-
-TG_INLINE bool tg_is_cut_off(const struct tg_account* account) {
-  return account && TG_LOAD(account->mode) == TG_CUT_OFF;
 }
 
 TG_FUNCTION int tg_mark_due(struct tg_host* host, __u32 index) {
@@ -33,6 +29,24 @@ TG_FUNCTION int tg_mark_due(struct tg_host* host, __u32 index) {
     tg_host_wake_controller(host);
   }
   return 0;
+}
+
+// A key far from its limit is batched: its account is debited only as its bucket passes a multiple
+// of the meter's batch, so that most packets touch one cache line and not two. The bits below that
+// multiple are what is still owed, and the controller collects them.
+TG_INLINE __u64 tg_batch_mask(const struct tg_meter* meter, __u64 flags) {
+  const __u64 both = TG_TRACKED | TG_BATCHED;
+  return (flags & both) == both ? -meter->batch : -(__u64)TG_GRAIN;
+}
+
+TG_INLINE __s64 tg_debit_for(__u64 mask, __u64 word, __u64 change) {
+  return (__s64)(((word + change) & mask) - (word & mask));
+}
+
+// The word to add a cost to. A full bucket's is brought up to the clock, keeping what is owed.
+TG_INLINE __u64 tg_caught_up(struct tg_bucket bucket, __u64 clock, __u64 mask) {
+  const __u64 full_at = bucket.word & -(__u64)TG_GRAIN;
+  return full_at + ((clock + bucket.level - full_at) & mask) + bucket.flags;
 }
 
 TG_INLINE void tg_debit(struct tg_host* host, struct tg_account* account, __u64 tag, __u64 flags,

@@ -8,7 +8,8 @@ enum tg_outcome { TG_ALLOW, TG_REFUSE, TG_RETRY, TG_NEEDS_ACCOUNT };
 enum tg_intent {
   TG_CHECK,
   TG_SPEND,
-  TG_SPEND_ALONE,  // without telling the fleet
+  TG_SPEND_QUICKLY,  // leaving what is rare to a retry
+TG_SPEND_ALONE,  // without telling the fleet
 };
 
 enum { TG_MAX_ATTEMPTS = 32 };
@@ -22,59 +23,97 @@ struct tg_charge {
 
 // Only the first refusal writes, so CPUs that drop one flood share its cache line.
 TG_INLINE enum tg_outcome tg_refuse(struct tg_host* host, struct tg_slot* slot,
-                                    struct tg_bucket bucket, __u64 tag) {
-  if (TG_UNLIKELY(!(bucket.flags & TG_REFUSED)) &&
-      TG_CAS(slot->word, bucket.word, bucket.word | TG_REFUSED) && bucket.flags & TG_TRACKED) {
+                                    struct tg_bucket bucket, __u64 tag, enum tg_intent intent) {
+  if (TG_LIKELY(bucket.flags & TG_REFUSED)) {
+    return TG_REFUSE;
+  }
+  if (intent == TG_SPEND_QUICKLY) {
+    return TG_RETRY;
+  }
+  if (TG_CAS(slot->word, bucket.word, bucket.word | TG_REFUSED) && bucket.flags & TG_TRACKED) {
     tg_mark_due(host, tg_account_index(tag, bucket.flags >> TG_DETAIL_SHIFT));
   }
   return TG_REFUSE;
 }
 
-TG_INLINE enum tg_outcome tg_try(struct tg_host* host, const struct tg_meter* meter,
-                                 const struct tg_view* view, struct tg_slot* slot, __u64 tag,
-                                 __u64 cost, enum tg_intent intent) {
-  const __u64 clock = view->clock;
-  struct tg_bucket bucket;
-  if (TG_UNLIKELY(!tg_read(slot, meter, clock, tag, &bucket))) {
-    return TG_RETRY;
+// A full bucket admits anything, or a packet larger than the burst could never pass.
+TG_INLINE bool tg_overflows(const struct tg_meter* meter, __u64 spent, __u64 cost) {
+  if (spent + cost <= meter->burst) {
+    return false;
   }
-  // A full bucket admits anything, or a packet larger than the burst could never pass.
-  if (bucket.level + cost > meter->burst) {
-    const __u64 spent = tg_spent(bucket);
-    if (spent && spent + cost > meter->burst &&
-        !(TG_UNLIKELY(meter->on_store_failure == TG_FAIL_OPEN) &&
-          tg_is_cut_off(tg_account_of(host, tag, bucket.flags)))) {
-      return tg_refuse(host, slot, bucket, tag);
-    }
-  }
+  TG_OPAQUE(spent);  // or the compiler works out both tests for every packet
+  return spent != 0;
+}
 
-  struct tg_account* account = tg_account_of(host, tag, bucket.flags);
-  if (TG_UNLIKELY(tg_is_cut_off(account) && meter->on_store_failure != TG_FAIL_LOCAL)) {
-    return meter->on_store_failure == TG_FAIL_OPEN ? TG_ALLOW : tg_refuse(host, slot, bucket, tag);
+TG_INLINE enum tg_outcome tg_try_tracked(struct tg_host* host, const struct tg_meter* meter,
+                                         const struct tg_view* view, struct tg_slot* slot,
+                                         struct tg_bucket bucket, __u64 tag, __u64 cost,
+                                         enum tg_intent intent) {
+  const bool overflows = tg_overflows(meter, bucket.level, cost);
+  if (overflows && TG_LIKELY(meter->on_store_failure != TG_FAIL_OPEN)) {
+    return tg_refuse(host, slot, bucket, tag, intent);
   }
-  if (account && TG_LOAD(account->balance) <= 0 && TG_LOAD(account->mode) == TG_LEASED &&
-      view->leases_bind) {
-    return tg_refuse(host, slot, bucket, tag);
+  const __u64 mask = tg_batch_mask(meter, bucket.flags);
+  const __u64 word = tg_caught_up(bucket, view->clock, mask);
+  const __s64 debit = tg_debit_for(mask, word, cost);
+  if (TG_LIKELY(!debit && !overflows)) {
+    return intent == TG_CHECK || TG_LIKELY(TG_CAS(slot->word, bucket.word, word + cost)) ? TG_ALLOW : TG_RETRY;
+  }
+  struct tg_account* account = tg_account_of(host, tag, bucket.flags);
+  if (TG_UNLIKELY(!account)) {
+    return TG_NEEDS_ACCOUNT;
+  }
+  const __u64 mode = TG_LOAD(account->mode);
+  if (TG_UNLIKELY(mode == TG_CUT_OFF) && meter->on_store_failure != TG_FAIL_LOCAL) {
+    return meter->on_store_failure == TG_FAIL_OPEN ? TG_ALLOW
+                                                   : tg_refuse(host, slot, bucket, tag, intent);
+  }
+  if (overflows || (mode == TG_LEASED && TG_LOAD(account->balance) <= 0 && view->leases_bind)) {
+    return tg_refuse(host, slot, bucket, tag, intent);
   }
   if (intent == TG_CHECK) {
     return TG_ALLOW;
   }
-  if (account) {
-    if (TG_UNLIKELY(!TG_CAS(slot->word, bucket.word, clock + bucket.level + cost + bucket.flags))) {
-      return TG_RETRY;
-    }
-    tg_debit(host, account, tag, bucket.flags, (__s64)cost);
-    return TG_ALLOW;
+  if (TG_UNLIKELY(!TG_CAS(slot->word, bucket.word, word + cost))) {
+    return TG_RETRY;
   }
+  tg_debit(host, account, tag, bucket.flags, debit);
+  return TG_ALLOW;
+}
 
-  const __u64 fresh_shift = intent == TG_SPEND ? view->quiet_shift : 0;
-  const __u64 shift = bucket.level ? tg_quiet_shift(bucket) : fresh_shift & TG_MAX_DETAIL;
+TG_INLINE enum tg_outcome tg_try(struct tg_host* host, const struct tg_meter* meter,
+                                 const struct tg_view* view, struct tg_slot* slot, __u64 tag,
+                                 __u64 cost, enum tg_intent intent) {
+  struct tg_bucket bucket;
+  if (TG_UNLIKELY(!tg_read(slot, meter, view->clock, tag, &bucket))) {
+    return TG_RETRY;
+  }
+  if (bucket.flags & TG_TRACKED) {
+    return tg_try_tracked(host, meter, view, slot, bucket, tag, cost, intent);
+  }
+  const bool alone = intent == TG_SPEND_ALONE;
+  const __u64 fresh_shift = alone ? 0 : view->quiet_shift;
+  __u64 shift = bucket.flags >> TG_DETAIL_SHIFT;
+  if (TG_UNLIKELY(shift != fresh_shift)) {
+    TG_OPAQUE(shift);
+    shift = bucket.level ? shift : fresh_shift;
+  }
   const __u64 level = bucket.level + (cost << shift);
-  if (TG_UNLIKELY(shift ? level > meter->burst : intent == TG_SPEND && view->reports)) {
+  if (shift) {
+    if (TG_UNLIKELY(level > meter->burst)) {
+      return intent == TG_CHECK && tg_overflows(meter, tg_spent(bucket), cost) ? TG_REFUSE
+                                                                               : TG_NEEDS_ACCOUNT;
+    }
+  } else if (tg_overflows(meter, bucket.level, cost)) {
+    return tg_refuse(host, slot, bucket, tag, intent);
+  } else if (TG_UNLIKELY(view->reports && !alone)) {
     return TG_NEEDS_ACCOUNT;
   }
+  if (intent == TG_CHECK) {
+    return TG_ALLOW;
+  }
   const __u64 flags = (bucket.flags & (TG_GENERATION | TG_REFUSED)) | shift << TG_DETAIL_SHIFT;
-  return TG_CAS(slot->word, bucket.word, clock + level + flags) ? TG_ALLOW : TG_RETRY;
+  return TG_LIKELY(TG_CAS(slot->word, bucket.word, view->clock + level + flags)) ? TG_ALLOW : TG_RETRY;
 }
 
 // Adds to what a key has spent, or takes away from it, whatever its limit.
@@ -91,12 +130,14 @@ TG_FUNCTION int tg_adjust(struct tg_host* host, const struct tg_meter* meter, __
     change = (__s64)(meter->horizon - bucket.level);
   }
   // An addition cannot lose a race, but a full bucket has to be brought up to the clock first.
-  if (bucket.level || !TG_CAS(slot->word, bucket.word, view->clock + change + bucket.flags)) {
-    __sync_fetch_and_add(&slot->word, change);
+  const __u64 mask = tg_batch_mask(meter, bucket.flags);
+  __u64 word = tg_caught_up(bucket, view->clock, mask);
+  if (bucket.level || !TG_CAS(slot->word, bucket.word, word + change)) {
+    word = __sync_fetch_and_add(&slot->word, change);
   }
   struct tg_account* account = tg_account_of(host, tag, bucket.flags);
   if (account) {
-    tg_debit(host, account, tag, bucket.flags, cost);
+    tg_debit(host, account, tag, bucket.flags, tg_debit_for(mask, word, change));
   }
   return 0;
 }
@@ -165,7 +206,5 @@ TG_INLINE bool tg_admit(struct tg_host* host, const struct tg_ruleset* rules,
   if (TG_LIKELY(outcome == TG_ALLOW || outcome == TG_REFUSE) || intent == TG_CHECK) {
     return outcome != TG_REFUSE;
   }
-  // Only this copy has its address taken, so the usual path keeps the charge in registers.
-  const struct tg_charge copy = charge;
-  return tg_spend_patiently(host, rules, &copy) == TG_ALLOW;
+  return tg_spend_patiently(host, rules, &charge) == TG_ALLOW;
 }

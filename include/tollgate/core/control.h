@@ -31,14 +31,13 @@ struct tg_control {
   __u32 layout_version;  // first in every version
   __u8 has_store;
   __u8 quiet_shift;  // follows the size of the fleet
-  __u8 enforcing;    // some rule is neither in shadow nor paused
-  __u8 padding;
+  __u8 padding[2];
   // Deadlines and not flags, so that they lapse by themselves if the controller dies.
   __u64 store_ok_until_ns;
   __u64 leases_bind_until_ns;
   __u64 injected_now_ns;  // read only by a program that was loaded to run on a given clock
   __u64 memo_salt[4];
-  __u8 paused[TG_MAX_METERS];
+  
   __u64 controller_asleep;
   __u64 more_padding[7];
   __u64 due_accounts[TG_ACCOUNTS / 64];

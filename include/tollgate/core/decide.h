@@ -7,15 +7,25 @@
 TG_INLINE struct tg_charge tg_charge_of(const struct tg_meter* meter, __u32 meter_id,
                                         const struct tg_packet* packet) {
   const struct tg_key* mask = &meter->key_masks[packet->is_ipv6 ? 1 : 0];
-  const struct tg_key key = {packet->source.high & mask->high, packet->source.low & mask->low};
+  const __u64 low = packet->is_ipv6 ? packet->source.low : (__u32)packet->source.low;
+const struct tg_key key = {packet->source.high & mask->high, low & mask->low};
   const struct tg_charge charge = {key, tg_tag_of(meter, meter_id, key),
                                    meter->fixed_cost + meter->cost_per_byte * packet->length};
   return charge;
 }
 
-TG_INLINE bool tg_only_watches(struct tg_host* host, const struct tg_meter* meter, __u32 meter_id) {
-  const struct tg_control* control = tg_host_control(host);
-  return !control || (meter->shadow | TG_LOAD(control->paused[tg_index(meter_id, TG_MAX_METERS)]));
+// Counts a verdict. True if the packet may pass.
+TG_INLINE bool tg_count(const struct tg_meter* meter, struct tg_view* view, bool admitted) {
+  if (admitted) {
+    view->counts[TG_COUNT_ALLOWED]++;
+    return true;
+  }
+  if (TG_UNLIKELY(TG_LOAD(meter->only_watches))) {
+    view->counts[TG_COUNT_SHADOW_LIMITED]++;
+    return true;
+  }
+  view->counts[TG_COUNT_LIMITED]++;
+  return false;
 }
 
 // Applies one rule and counts its verdict. A check that passes is not yet a verdict.
@@ -26,19 +36,11 @@ TG_INLINE bool tg_apply(struct tg_host* host, const struct tg_ruleset* rules, __
   if (!view) {
     return true;
   }
-  if (tg_admit(host, rules, meter, view, tg_charge_of(meter, meter_id, packet), intent)) {
-    view->counts[TG_COUNT_ALLOWED] += intent != TG_CHECK;
-    return true;
-  }
-  if (TG_UNLIKELY(tg_only_watches(host, meter, meter_id))) {
-    view->counts[TG_COUNT_SHADOW_LIMITED]++;
-    return true;
-  }
-  view->counts[TG_COUNT_LIMITED]++;
-  return false;
+  const bool admitted = tg_admit(host, rules, meter, view, tg_charge_of(meter, meter_id, packet), intent);
+  return (admitted && intent == TG_CHECK) || tg_count(meter, view, admitted);
 }
 
-// Several rules are applied in passes over the same matches.
+// Several rules are applied in passes over the same list.
 enum tg_pass {
   TG_PASS_CHECK,
   TG_PASS_SPEND,
@@ -47,115 +49,128 @@ enum tg_pass {
   TG_PASS_FOLLOW_UP,
 };
 
-enum tg_progress { TG_GO_ON, TG_PASSED, TG_REFUSED_BY_RULE };
-
-struct tg_decision {
-  struct tg_matches matches;
-  __u16 pass;
-  __u16 spent_from;
-  __u16 watchers;
-};
-
-TG_INLINE enum tg_progress tg_begin_pass(const struct tg_ruleset* rules,
-                                         struct tg_decision* decision, enum tg_pass pass) {
-  decision->pass = pass;
-  tg_rewind(rules, &decision->matches);
-  return TG_GO_ON;
-}
-
-TG_INLINE void tg_settle(struct tg_host* host, const struct tg_meter* meter, __u32 meter_id,
-                         const struct tg_packet* packet, bool refund) {
-  struct tg_view* view = tg_current_view(host, meter, meter_id);
-  if (!view) {
-    return;
-  }
-  view->counts[TG_COUNT_ALLOWED] -= refund;
-  if (!view->bypass) {
-    const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
-    tg_adjust(host, meter, charge.tag, refund ? -(__s64)charge.cost : (__s64)charge.cost);
-  }
-}
-
-// Takes one rule through the current pass. False if it refuses.
-TG_INLINE bool tg_visit(struct tg_host* host, const struct tg_ruleset* rules, __u32 meter_id,
-                        const struct tg_packet* packet, struct tg_decision* decision) {
+// Takes one rule through a pass. False if it refuses.
+TG_INLINE bool tg_visit(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,
+                        const struct tg_packet* packet, enum tg_pass pass) {
+  const __u32 meter_id = tg_index(listed, TG_MAX_METERS);
   const struct tg_meter* meter = &rules->meters[meter_id];
-  const __u16 pass = decision->pass;
-  if (pass != TG_PASS_FOLLOW_UP &&
-      tg_only_watches(host, meter, meter_id) != (pass == TG_PASS_WATCH)) {
-    decision->watchers = 1;
+  if (pass != TG_PASS_FOLLOW_UP && TG_LOAD(meter->only_watches) != (pass == TG_PASS_WATCH)) {
     return true;
   }
-  if (pass == TG_PASS_FOLLOW_UP || pass == TG_PASS_REFUND) {
-    decision->spent_from--;
-    tg_settle(host, meter, meter_id, packet, pass == TG_PASS_REFUND);
-    return true;
+  if (pass != TG_PASS_FOLLOW_UP && pass != TG_PASS_REFUND) {
+    return tg_apply(host, rules, meter_id, packet, pass == TG_PASS_CHECK ? TG_CHECK : TG_SPEND);
   }
-  if (!tg_apply(host, rules, meter_id, packet, pass == TG_PASS_CHECK ? TG_CHECK : TG_SPEND)) {
-    return false;
+  const bool refund = pass == TG_PASS_REFUND;
+  struct tg_view* view = tg_current_view(host, meter, meter_id);
+  if (view) {
+    const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
+    view->counts[TG_COUNT_ALLOWED] -= refund;
+    if (!view->bypass) {
+      tg_adjust(host, meter, charge.tag, refund ? -(__s64)charge.cost : (__s64)charge.cost);
+    }
   }
-  decision->spent_from += pass == TG_PASS_SPEND;
   return true;
 }
 
-TG_FUNCTION int tg_step(struct tg_host* host, const struct tg_ruleset* rules,
-                        const struct tg_packet* packet, struct tg_decision* decision) {
-  if (!rules || !packet || !decision) {
-    return TG_PASSED;
-  }
-  const __u32 meter_id = tg_next_match(rules, &decision->matches);
-  if (meter_id && !tg_visit(host, rules, meter_id, packet, decision)) {
-    return decision->spent_from ? tg_begin_pass(rules, decision, TG_PASS_REFUND)
-                                : TG_REFUSED_BY_RULE;
-  }
-  const bool finished = tg_no_more_matches(&decision->matches);
-  if (decision->pass == TG_PASS_REFUND) {
-    return finished || !decision->spent_from ? TG_REFUSED_BY_RULE : TG_GO_ON;
-  }
-  if (!finished) {
-    return TG_GO_ON;
-  }
-  if (decision->pass == TG_PASS_CHECK) {
-    return tg_begin_pass(rules, decision, TG_PASS_SPEND);
-  }
-  if (decision->pass == TG_PASS_SPEND && decision->watchers) {
-    return tg_begin_pass(rules, decision, TG_PASS_WATCH);
-  }
-  return TG_PASSED;
+TG_FUNCTION int tg_visit_further(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,
+                                 const struct tg_packet* packet, int pass) {
+  return !rules || !packet || tg_visit(host, rules, listed, packet, (enum tg_pass)pass);
 }
 
-// At most three passes, each with a step per position and per empty word.
-enum { TG_MAX_STEPS = 3 * (TG_MAX_POSITIONS + TG_GROUP_WORDS) };
-
-TG_FUNCTION int tg_decide_by_groups(struct tg_host* host, const struct tg_ruleset* rules,
-                                    const struct tg_packet* packet) {
-  if (!rules || !packet) {
-    return TG_PASSED;
-  }
-  struct tg_decision decision = {};
-  tg_match(rules, packet, &decision.matches);
-  if (tg_no_more_matches(&decision.matches)) {
-    return TG_PASSED;
-  }
-  decision.pass = packet->traits & TG_FOLLOW_UP ? TG_PASS_FOLLOW_UP : TG_PASS_CHECK;
+// Takes a range of the listed rules through a pass, and returns where one refused, or the end.
+// The range is packed in 16-bit halves, since a BPF function has at most five arguments.
+TG_FUNCTION int tg_finish_pass(struct tg_host* host, const struct tg_ruleset* rules,
+                               const struct tg_packet* packet, int pass, __u32 first_and_end) {
+  const struct tg_matches* matches = tg_host_matches(host);
+  const __u32 end = first_and_end & 0xffff;
+  __u32 next = first_and_end >> 16;
   TG_NO_UNROLL
-  for (int step = 0; step < TG_MAX_STEPS; step++) {
-    const int progress = tg_step(host, rules, packet, &decision);
-    if (progress != TG_GO_ON) {
-      return progress;
+  for (int visits = 0; visits < TG_MAX_MATCHES && matches && next < end; visits++, next++) {
+    if (!tg_visit_further(host, rules, matches->meter_ids[tg_index(next, TG_MAX_MATCHES)], packet, pass)) {
+      break;
     }
   }
-  return TG_PASSED;
+  return (int)next;
 }
 
-// True if the packet may pass. `route` is that of its selector.
-TG_INLINE bool tg_decide(struct tg_host* host, const struct tg_ruleset* rules,
-                         struct tg_route route, const struct tg_packet* packet) {
-  if (TG_UNLIKELY(route.shortcut & TG_SHORTCUT_NONE || packet->traits ||
-                  tg_source_may_be_named(rules, packet))) {
-    const struct tg_packet copy = *packet;
-    return tg_decide_by_groups(host, rules, &copy) == TG_PASSED;
+enum { TG_RULES_IN_LINE = 3 };
+
+TG_INLINE __u32 tg_run_pass(struct tg_host* host, const struct tg_ruleset* rules,
+                            const struct tg_packet* packet, const struct tg_matches* matches,
+                            enum tg_pass pass) {
+  TG_NO_UNROLL
+  for (__u32 next = 0; next < TG_RULES_IN_LINE; next++) {
+    if (next >= matches->count || !tg_visit(host, rules, matches->meter_ids[next], packet, pass)) {
+      return next;
+    }
   }
-  const __u32 meter_id = tg_index(route.shortcut, TG_MAX_METERS);
-  return meter_id == TG_SHORTCUT_NO_RULE || tg_apply(host, rules, meter_id, packet, TG_SPEND);
+  return matches->count <= TG_RULES_IN_LINE ? matches->count : tg_finish_pass(host, rules, packet, pass, TG_RULES_IN_LINE << 16 | matches->count);
+}
+
+TG_INLINE bool tg_decide_all(struct tg_host* host, const struct tg_ruleset* rules,
+                             const struct tg_packet* packet, const struct tg_matches* matches) {
+  if (tg_run_pass(host, rules, packet, matches, TG_PASS_CHECK) < matches->count) {
+    return false;
+  }
+  const __u32 spent = tg_run_pass(host, rules, packet, matches, TG_PASS_SPEND);
+  if (TG_UNLIKELY(spent < matches->count)) {
+    tg_finish_pass(host, rules, packet, TG_PASS_REFUND, spent);
+    return false;
+  }
+  if (matches->watchers) {
+    tg_finish_pass(host, rules, packet, TG_PASS_WATCH, matches->count);
+  }
+  return true;
+}
+
+// True if the packet may pass. `shortcut` is that of its selector, and its traits are known.
+TG_INLINE bool tg_decide(struct tg_host* host, const struct tg_ruleset* rules, __u32 shortcut,
+                         const struct tg_packet* packet) {
+  __u32 only = tg_index(shortcut, TG_MAX_METERS);
+  if (packet->traits || !tg_shortcut_holds(rules, shortcut & ~TG_SHORTCUT_ANY_PORT, packet)) {
+    struct tg_matches* matches = tg_host_matches(host);
+    if (!matches) {
+      return true;
+    }
+    tg_match(rules, packet, matches);
+    if (packet->traits & TG_FOLLOW_UP) {
+      tg_finish_pass(host, rules, packet, TG_PASS_FOLLOW_UP, matches->count);
+      return true;
+    }
+    if (matches->count > 1) {
+      return tg_decide_all(host, rules, packet, matches);
+    }
+    only = matches->count ? tg_index(matches->meter_ids[0], TG_MAX_METERS) : 0;
+  }
+  return !only || tg_apply(host, rules, only, packet, TG_SPEND);
+}
+
+// The usual case of tg_decide: at most one rule, and a key that has its slot. Anything else is
+// TG_RETRY, with nothing spent or counted.
+TG_INLINE enum tg_outcome tg_decide_quickly(struct tg_host* host, const struct tg_ruleset* rules,
+                                            const struct tg_packet* packet) {
+  const __u32 shortcut = tg_shortcut_of(rules, packet->selector);
+  if (TG_UNLIKELY(!tg_shortcut_holds(rules, shortcut, packet))) {
+    return TG_RETRY;
+  }
+  const __u32 meter_id = tg_index(shortcut, TG_MAX_METERS);
+  if (!meter_id) {
+    return TG_ALLOW;
+  }
+  const struct tg_meter* meter = &rules->meters[meter_id];
+  struct tg_view* view = tg_current_view(host, meter, meter_id);
+  if (TG_UNLIKELY(!view || view->bypass)) {
+    return TG_RETRY;
+  }
+  const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
+  struct tg_slot* slot = tg_find(host, charge.tag);
+  if (TG_UNLIKELY(!slot)) {
+    return TG_RETRY;
+  }
+  const enum tg_outcome outcome =
+      tg_try(host, meter, view, slot, charge.tag, charge.cost, TG_SPEND_QUICKLY);
+  if (TG_UNLIKELY(outcome != TG_ALLOW && outcome != TG_REFUSE)) {
+    return TG_RETRY;
+  }
+  return tg_count(meter, view, outcome == TG_ALLOW) ? TG_ALLOW : TG_REFUSE;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tollgate/core/control.h"
+#include "tollgate/core/match.h"
 #include "tollgate/core/slot.h"
 
 struct tg_host;
@@ -12,6 +13,7 @@ TG_INLINE struct tg_control* tg_host_control(struct tg_host* host);
 TG_INLINE struct tg_set* tg_host_set(struct tg_host* host, __u64 tag);
 TG_INLINE struct tg_account* tg_host_account(struct tg_host* host, __u32 index);
 TG_INLINE struct tg_view* tg_host_view(struct tg_host* host, __u32 meter_id);
+TG_INLINE struct tg_matches* tg_host_matches(struct tg_host* host);
 
 TG_INLINE __u64 tg_host_now_ns(struct tg_host* host);
 // Any cheap number that changes at least once per kernel tick.
@@ -29,6 +31,7 @@ struct tg_host {
   tg_view* views = nullptr;
   __u64 now_ns = 0;
   bool wake_wanted = false;
+tg_matches matches{};
 };
 
 TG_INLINE tg_control* tg_host_control(tg_host* host) { return host->control; }
@@ -37,6 +40,7 @@ TG_INLINE tg_set* tg_host_set(tg_host* host, __u64 tag) {
 }
 TG_INLINE tg_account* tg_host_account(tg_host* host, __u32 index) { return &host->accounts[index]; }
 TG_INLINE tg_view* tg_host_view(tg_host* host, __u32 meter_id) { return &host->views[meter_id]; }
+TG_INLINE tg_matches* tg_host_matches(tg_host* host) { return &host->matches; }
 TG_INLINE __u64 tg_host_now_ns(tg_host* host) { return host->now_ns; }
 TG_INLINE __u64 tg_host_tick(tg_host* host) { return host->now_ns; }
 TG_INLINE void tg_host_wake_controller(tg_host* host) { host->wake_wanted = true; }

@@ -17,7 +17,7 @@ enum {
 
 enum tg_failure_policy { TG_FAIL_LOCAL, TG_FAIL_OPEN, TG_FAIL_CLOSED };
 
-// An IPv6 or IPv4-mapped address in host order, or the digest of a key that is text.
+// An address in host order, or the digest of a key that is text.
 struct tg_key {
   __u64 high;
   __u64 low;
@@ -31,18 +31,20 @@ struct tg_meter {
   __u64 horizon;  // a bucket further ahead of the clock than this is really behind it
   __u64 fixed_cost;
   __u64 cost_per_byte;
-  __u64 revision;  // added to the tick, so that an edit outdates every cached view
+  __u64 batch;  // a power of two
+__u64 revision;  // added to the tick, so that an edit outdates every cached view
   __u64 origin;
   __u64 rate_whole;  // units per nanosecond, in 64.64 fixed point
   __u64 rate_fraction;
   __u64 unit;  // 0 marks an id that is not in use
   __u8 shadow;
+__u8 only_watches;  // in shadow or paused
   __u8 fleet;
   __u8 on_store_failure;
   __u8 fine_clock;   // the burst lasts too few ticks to read the clock once per tick
   __u8 never_quiet;  // a quota: every token is reported
   __u8 sees_packets;
-  __u8 padding[114];
+  __u8 padding[105];
 };
 
 TG_INLINE __u64 tg_multiply_high(__u64 a, __u64 b) {

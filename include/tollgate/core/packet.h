@@ -25,7 +25,7 @@ enum {
 #define TG_IPV4_MAPPED 0xffff00000000ULL
 
 struct tg_packet {
-  struct tg_key source;
+  struct tg_key source;  // IPv4 is mapped into IPv6
   struct tg_key destination;
   __u32 length;  // of the IP packet
   __u32 selector;

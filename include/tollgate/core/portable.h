@@ -10,7 +10,7 @@
 
 #define TG_INLINE static inline __attribute__((always_inline))
 // A global BPF function is verified once, by itself, which keeps loops over it cheap to verify.
-// It must check its pointers for null and return a scalar. A call costs about 10 ns where returns
+// It must check its pointers for null and return a scalar. A call costs about 20 ns where returns
 // are mitigated, so the usual path of a packet makes none. Weak, or the compiler stops passing
 // the arguments that it sees unused, which the verifier still checks.
 #define TG_FUNCTION __attribute__((noinline, weak))

@@ -1,4 +1,4 @@
-// A compiled rule set. It is never changed once installed; a new one replaces it whole.
+// A compiled rule set. Only its pauses change once it is installed; a new one replaces it whole.
 //
 // Each field of a packet leads to the group of rules that accept it, and the rules that apply are
 // the intersection of those groups. Size grows with the sum of the fields' cases, not the product.
@@ -27,16 +27,12 @@ struct tg_group {
   __u64 words[TG_GROUP_WORDS];
 };
 
-// What a selector means for a source that no rule names, which is most traffic.
+// A selector's shortcut is the id of the only meter that can apply to it, or 0 if none can, with
+// these flags for what has to be ruled out first.
 enum {
-  TG_SHORTCUT_NO_RULE = 0,  // any value below TG_MAX_METERS: that meter alone applies
-  TG_SHORTCUT_NONE = TG_MAX_METERS,
-  TG_SHORTCUT_ANY_PORT = 2 * TG_MAX_METERS,  // flag: TG_OWN_FLOW has to be established first
-};
-
-struct tg_route {
-  __u16 shortcut;
-  __u16 group;
+  TG_SHORTCUT_BY_SOURCE = TG_MAX_METERS,     // it holds only for a source that no rule names
+  TG_SHORTCUT_ANY_PORT = 2 * TG_MAX_METERS,  // nor for a reply to this host
+  TG_SHORTCUT_NONE = 4 * TG_MAX_METERS,      // there is none: the groups must be walked
 };
 
 // The address space cut into ranges, each from its start to the next.
@@ -48,12 +44,14 @@ struct tg_address_map {
 
 struct tg_ruleset {
   struct tg_meter meters[TG_MAX_METERS];
-  struct tg_route routes[TG_SELECTORS];
+  __u16 shortcuts[TG_SELECTORS];
+__u16 selector_groups[TG_SELECTORS];
   __u8 named_sources[2][TG_HINT_BITS / 8];  // by family and the first 16 bits of the address
   __u16 source_port_groups[TG_PORTS];
   __u16 trait_groups[TG_TRAIT_COMBINATIONS];
   __u16 no_source_port_group;
-  __u16 padding[3];
+  __u16 enforcing;  // some rule for packets is neither in shadow nor paused
+__u16 padding[2];
   __u16 positions[TG_MAX_POSITIONS];
   struct tg_group groups[TG_MAX_GROUPS];
   struct tg_address_map sources;

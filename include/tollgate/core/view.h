@@ -25,7 +25,7 @@ TG_FUNCTION int tg_refresh_view(struct tg_host* host, const struct tg_meter* met
 TG_INLINE struct tg_view* tg_current_view(struct tg_host* host, const struct tg_meter* meter,
                                           __u32 meter_id) {
   struct tg_view* view = tg_host_view(host, meter_id);
-  if (view && TG_UNLIKELY(view->stamp != tg_host_tick(host) + meter->revision)) {
+  if (view && TG_UNLIKELY(tg_host_tick(host) + meter->revision != view->stamp)) {
     tg_refresh_view(host, meter, view);
   }
   return view;
