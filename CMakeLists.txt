@@ -29,5 +29,6 @@ add_subdirectory(userspace)
 
 option(TOLLGATE_TESTS "Build the tests, the demo's traffic tool and the benchmarks" OFF)
 if(TOLLGATE_TESTS)
+  enable_testing()
   add_subdirectory(tests)
 endif()

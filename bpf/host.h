@@ -27,7 +27,9 @@ TG_INLINE struct tg_view* tg_host_view(struct tg_host* host, __u32 meter_id) {
   return map_entry(&tg_views, meter_id);
 }
 
-TG_INLINE struct tg_matches* tg_host_matches(struct tg_host* host) { return map_entry(&tg_scratch, 0); }
+TG_INLINE struct tg_matches* tg_host_matches(struct tg_host* host) {
+  return map_entry(&tg_scratch, 0);
+}
 
 TG_INLINE __u64 injected_now_ns(void) {
   const struct tg_control* control = tg_host_control(THIS_HOST);

@@ -11,10 +11,10 @@
 
 // Values are given by size: the kernel needs no type information for them.
 #define ARRAY(map_type, flags, value_type, entries) \
-  __uint(type, map_type); \
-  __uint(map_flags, flags); \
-  __uint(max_entries, entries); \
-  __uint(key_size, sizeof(__u32)); \
+  __uint(type, map_type);                           \
+  __uint(map_flags, flags);                         \
+  __uint(max_entries, entries);                     \
+  __uint(key_size, sizeof(__u32));                  \
   __uint(value_size, sizeof(value_type))
 #define SHARED_ARRAY(...) ARRAY(BPF_MAP_TYPE_ARRAY, BPF_F_MMAPABLE, __VA_ARGS__)
 #define PER_CPU_ARRAY(...) ARRAY(BPF_MAP_TYPE_PERCPU_ARRAY, 0, __VA_ARGS__)

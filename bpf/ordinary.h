@@ -33,7 +33,8 @@ TG_INLINE bool find_network_header(const struct xdp_md* context, struct ordinary
 TG_INLINE bool read_transport(struct ordinary frame, __u32 offset, __u8 protocol,
                               struct tg_packet* packet) {
   const __u8* transport = frame.network + offset;
-  if (TG_UNLIKELY(packet->length <= offset || packet->length > (__u64)(frame.end - frame.network))) {
+  if (TG_UNLIKELY(packet->length <= offset ||
+                  packet->length > (__u64)(frame.end - frame.network))) {
     return false;
   }
   if (protocol == IPPROTO_UDP && transport + 2 * sizeof(__be16) <= frame.end) {

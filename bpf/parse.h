@@ -126,8 +126,8 @@ TG_INLINE enum parse_result parse_transport(struct frame frame, struct parsed* o
   const __u8 protocol = out->protocol;
   const bool is_icmp = protocol == IPPROTO_ICMP || protocol == IPPROTO_ICMPV6;
   out->packet.selector = TG_SELECT_PROTOCOL + protocol;
-  if (out->fragment == LATER_FRAGMENT ||
-      !(protocol == IPPROTO_TCP || protocol == IPPROTO_UDP || protocol == IPPROTO_SCTP || is_icmp)) {
+  if (out->fragment == LATER_FRAGMENT || !(protocol == IPPROTO_TCP || protocol == IPPROTO_UDP ||
+                                           protocol == IPPROTO_SCTP || is_icmp)) {
     return PARSED;
   }
   __be16 ports[2];
@@ -141,7 +141,8 @@ TG_INLINE enum parse_result parse_transport(struct frame frame, struct parsed* o
   }
   __u32 table = protocol == IPPROTO_UDP ? TG_SELECT_UDP : TG_SELECT_SCTP;
   if (protocol == IPPROTO_TCP) {
-    // Flags left to a second fragment are taken for a SYN, or splitting there would evade the count.
+    // Flags left to a second fragment are taken for a SYN, or splitting there would evade the
+    // count.
     __u8 flags = TCP_SYN;
     if (out->offset + TCP_FLAGS_OFFSET < out->end) {
       frame_copy(frame, out->offset + TCP_FLAGS_OFFSET, &flags, sizeof(flags));

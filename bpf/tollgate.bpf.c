@@ -42,7 +42,7 @@ TG_FUNCTION int parse_received(struct xdp_md* context, struct parsed* parsed) {
 }
 
 // Any frame under any rules, from the start.
-TG_FUNCTION int judge_fully(struct xdp_md* context) {
+TG_INLINE int judge_fully(struct xdp_md* context) {
   const struct tg_ruleset* rules = current_rules();
   if (!rules) {
     return XDP_PASS;
@@ -65,33 +65,36 @@ TG_FUNCTION int judge_fully(struct xdp_md* context) {
   return verdict;
 }
 
-TG_INLINE int judge_quickly(struct xdp_md* context, const struct tg_packet* packet) {
+TG_INLINE enum tg_outcome decide_quickly(const struct tg_packet* packet) {
   const struct tg_ruleset* rules = current_rules();
-  if (TG_UNLIKELY(!rules)) {
-    return XDP_PASS;
-  }
-  const enum tg_outcome outcome = tg_decide_quickly(THIS_HOST, rules, packet);
-  if (TG_UNLIKELY(outcome == TG_RETRY)) {
-    return judge_fully(context);
-  }
-  return outcome == TG_ALLOW ? XDP_PASS : XDP_DROP;
+  return TG_LIKELY(rules) ? tg_decide_quickly(THIS_HOST, rules, packet) : TG_ALLOW;
 }
 
 // Each family gets its own copy of the usual path, in which the packet stays in registers.
-SEC("xdp.frags")
-int tollgate(struct xdp_md* context) {
+TG_INLINE enum tg_outcome judge_quickly(struct xdp_md* context) {
   struct ordinary frame;
   struct tg_packet packet = {};
-  if (TG_LIKELY(find_network_header(context, &frame))) {
-    if (frame.type == bpf_htons(ETH_P_IP)) {
-      if (TG_LIKELY(read_ordinary_ipv4(frame, &packet))) {
-        return judge_quickly(context, &packet);
-      }
-    } else if (TG_LIKELY(frame.type == bpf_htons(ETH_P_IPV6) && read_ordinary_ipv6(frame, &packet))) {
-      return judge_quickly(context, &packet);
-    }
+  if (TG_UNLIKELY(!find_network_header(context, &frame))) {
+    return TG_RETRY;
   }
-  return judge_fully(context);
+  if (frame.type == bpf_htons(ETH_P_IP)) {
+    return TG_LIKELY(read_ordinary_ipv4(frame, &packet)) ? decide_quickly(&packet) : TG_RETRY;
+  }
+  return TG_LIKELY(frame.type == bpf_htons(ETH_P_IPV6) && read_ordinary_ipv6(frame, &packet))
+             ? decide_quickly(&packet)
+             : TG_RETRY;
+}
+
+SEC("xdp.frags")
+int tollgate(struct xdp_md* context) {
+  switch (judge_quickly(context)) {
+    case TG_ALLOW:
+      return XDP_PASS;
+    case TG_REFUSE:
+      return XDP_DROP;
+    default:
+      return judge_fully(context);
+  }
 }
 
 SEC("tc")

@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
 pkg_check_modules(pcap REQUIRED IMPORTED_TARGET libpcap)
 
 function(sources_of folder)
@@ -12,11 +11,37 @@ sources_of(lab)
 add_library(lab STATIC ${sources})
 target_include_directories(lab PUBLIC .)
 target_compile_definitions(lab PUBLIC TOLLGATE_PROGRAM="$<TARGET_FILE:tollgate>")
-target_link_libraries(lab PUBLIC tollgate_daemon references_skeleton)
+target_link_libraries(lab PUBLIC tollgate_daemon references_skeleton PkgConfig::pcap)
 
 foreach(tool demo bench)
   sources_of(${tool})
   add_executable(${tool} ${sources})
   target_link_libraries(${tool} PRIVATE lab)
   add_dependencies(${tool} tollgate)
+endforeach()
+
+function(add_suite name main)
+  sources_of(${name})
+  add_executable(${name}_tests ${sources})
+  target_link_libraries(${name}_tests PRIVATE lab GTest::gmock ${main})
+  add_dependencies(${name}_tests tollgate)
+  add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+endfunction()
+
+add_library(isolated_main OBJECT support/isolated_main.cpp)
+target_link_libraries(isolated_main PRIVATE lab)
+add_suite(unit GTest::gtest_main)
+add_suite(kernel isolated_main)
+target_compile_definitions(kernel_tests PRIVATE
+                           TOLLGATE_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
+add_suite(e2e isolated_main)
+# It measures rates in real time.
+set_tests_properties(e2e PROPERTIES RUN_SERIAL ON)
+
+foreach(series 6.1 6.12)
+  add_test(NAME linux-${series}
+           COMMAND ${PROJECT_SOURCE_DIR}/scripts/run-in-qemu ${series} ${PROJECT_BINARY_DIR}
+                   $<TARGET_FILE:kernel_tests> $<TARGET_FILE:tollgate>)
+  set_tests_properties(linux-${series} PROPERTIES TIMEOUT 900)
 endforeach()

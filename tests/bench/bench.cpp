@@ -1,12 +1,11 @@
 #include "bench/bench.h"
 
+#include <bpf/bpf.h>
 #include <sched.h>
 
 #include <algorithm>
 
 #include "fleet/key_names.h"
-#include "kernel/bpf_info.h"
-#include "kernel/pins.h"
 
 namespace tollgate::bench {
 
@@ -51,14 +50,8 @@ Subject::Subject(const std::string& rules, size_t max_keys, const std::string& x
   redis_->call({"ZADD", KeyNames("tollgate", "").hosts(0), "1e12", "second", "1e12", "third"});
   node_->await_fleet(3);
   pin_to_cpu(0);
-  const Pins pins(node_->state_dir);
-  for (const std::string& name : pins.names()) {
-    if (name.starts_with("link-")) {
-      link_ = pins.open(name);
-    }
-  }
-  program_ = Fd(check(bpf_prog_get_fd_by_id(info_of<bpf_link_info>(link_.get()).prog_id),
-                      "open the daemon's program"));
+  link_ = node_->link();
+  program_ = node_->program();
 }
 
 void Subject::swap_in(int program) const {

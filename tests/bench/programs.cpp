@@ -98,7 +98,7 @@ double time_per_packet(const lab::References& references, const std::string& fra
 }
 
 void time_case(const Case& test) {
-const uint32_t capacity = std::max<uint32_t>(test.keys, kDefaultMaxKeys);
+  const uint32_t capacity = std::max<uint32_t>(test.keys, kDefaultMaxKeys);
   Subject subject(fmt::format("{}rules:\n- {{name: r, count: packets, match: {{{}}}, limit: "
                               "{:.0f}/{}, burst: {:.0f}}}\n{}",
                               test.top, test.match, std::max(test.per_second, 1.0),

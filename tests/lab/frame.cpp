@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <linux/if_ether.h>
 
+#include "kernel/libbpf_calls.h"
 #include "lab/network.h"
 #include "rules/network.h"
 
@@ -133,10 +134,10 @@ void set_ipv4_source(std::string& frame, uint32_t source) {
 }
 
 uint32_t test_run(int program, const std::string& frame, int repeat) {
-  bpf_test_run_opts options{.sz = sizeof(options),
-                            .data_in = frame.data(),
-                            .data_size_in = static_cast<uint32_t>(frame.size()),
-                            .repeat = repeat};
+  Options<bpf_test_run_opts> options;
+  options.data_in = frame.data();
+  options.data_size_in = static_cast<uint32_t>(frame.size());
+  options.repeat = repeat;
   check(bpf_prog_test_run_opts(program, &options), "run the program on a frame");
   return options.retval;
 }

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "http/client.h"
+#include "kernel/libbpf_calls.h"
 #include "kernel/pins.h"
 
 namespace tollgate::lab {
@@ -82,6 +83,21 @@ double Node::metric(const std::string& series) const {
     throw Error("no series {} in:\n{}", series, page);
   }
   return std::stod(page.substr(at + series.size() + 2, 32));
+}
+
+Fd Node::link() const {
+  const Pins pins(state_dir);
+  for (const std::string& name : pins.names()) {
+    if (name.starts_with("link-")) {
+      return pins.open(name);
+    }
+  }
+  throw Error("nothing is attached");
+}
+
+Fd Node::program() const {
+  return Fd(check(bpf_prog_get_fd_by_id(info_of<bpf_link_info>(link().get()).prog_id),
+                  "open the daemon's program"));
 }
 
 void Node::await_fleet(size_t hosts) const {

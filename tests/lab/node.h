@@ -27,6 +27,8 @@ class Node : public Machine {
   [[nodiscard]] std::string get(const std::string& path) const;
   // Throws if there is no such series.
   [[nodiscard]] double metric(const std::string& series) const;
+  [[nodiscard]] Fd link() const;
+  [[nodiscard]] Fd program() const;
   // Until Redis is up and that many hosts share it.
   void await_fleet(size_t hosts) const;
 

@@ -56,7 +56,7 @@ void Host::install_in_plane(const RuleFile& rules) {
     const Fd lock = state_.lock_pauses();
     plane_.install(rules, state_.load_pauses());
   }
-std::map<std::string, std::vector<std::string_view>> idle_rules;
+  std::map<std::string, std::vector<std::string_view>> idle_rules;
   for (const Rule& rule : rules.rules) {
     idle_rules[why_not_enforced(rule)].push_back(rule.name);
   }
@@ -125,8 +125,7 @@ Status Host::status() {
     const uint64_t evictions_before = shown[TG_COUNT_EVICTIONS];
     std::ranges::transform(shown, read, shown.begin(), std::ranges::max);
     evictions_ += shown[TG_COUNT_EVICTIONS] - evictions_before;
-    status.rules.push_back(
-        {&rule, pauses.covers(rule.name), why_not_enforced(rule), shown});
+    status.rules.push_back({&rule, pauses.covers(rule.name), why_not_enforced(rule), shown});
   }
   status.evictions = evictions_;
   return status;

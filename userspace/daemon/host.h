@@ -29,7 +29,7 @@ class Host {
   std::unique_ptr<Tables> make_tables(const DaemonOptions& options);
   void install_in_plane(const RuleFile& rules);
   void update_egress();
-  
+
   [[nodiscard]] std::string why_not_enforced(const Rule& rule) const;
 
   const StateDir& state_;

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "kernel/bpf_info.h"
+#include "kernel/libbpf_calls.h"
 #include "kernel/libbpf_log.h"
 
 namespace tollgate {
@@ -14,18 +14,29 @@ constexpr uint32_t kHandle = 0x7467;
 // The filter should run first, but a priority can hold filters of one kind only.
 constexpr uint32_t kLastPriority = 8;
 
-bpf_tc_hook hook_on(int index) {
-  return {.sz = sizeof(bpf_tc_hook), .ifindex = index, .attach_point = BPF_TC_EGRESS};
-}
+struct Hook : Options<bpf_tc_hook> {
+  explicit Hook(int index, bpf_tc_attach_point side = BPF_TC_EGRESS) {
+    ifindex = index;
+    attach_point = side;
+  }
+};
 
-bpf_tc_opts filter_at(uint32_t priority) {
-  return {.sz = sizeof(bpf_tc_opts), .handle = kHandle, .priority = priority};
-}
+struct Filter : Options<bpf_tc_opts> {
+  explicit Filter(uint32_t place) {
+    handle = kHandle;
+    priority = place;
+  }
+};
 
-std::optional<bpf_tc_opts> find_filter(const bpf_tc_hook& hook) {
+struct Found {
+  uint32_t priority;
+  uint32_t prog_id;
+};
+
+std::optional<Found> find_filter(const Hook& hook) {
   for (uint32_t priority = 1; priority <= kLastPriority; ++priority) {
-    if (bpf_tc_opts filter = filter_at(priority); bpf_tc_query(&hook, &filter) == 0) {
-      return filter;
+    if (Filter filter(priority); bpf_tc_query(&hook, &filter) == 0) {
+      return Found{priority, filter.prog_id};
     }
   }
   return std::nullopt;
@@ -35,8 +46,8 @@ std::optional<bpf_tc_opts> find_filter(const bpf_tc_hook& hook) {
 
 bool ensure_egress(int interface_index, int program) {
   const LibbpfLog log;
-  bpf_tc_hook hook = hook_on(interface_index);
-  const std::optional<bpf_tc_opts> present = find_filter(hook);
+  Hook hook(interface_index);
+  const std::optional<Found> present = find_filter(hook);
   if (present && present->prog_id == info_of<bpf_prog_info>(program).id) {
     return false;
   }
@@ -44,7 +55,7 @@ bool ensure_egress(int interface_index, int program) {
   if (error == 0 || error == -EEXIST) {
     for (uint32_t priority = present ? present->priority : 1; priority <= kLastPriority;
          ++priority) {
-      bpf_tc_opts filter = filter_at(priority);
+      Filter filter(priority);
       filter.prog_fd = program;
       filter.flags = BPF_TC_F_REPLACE;
       error = bpf_tc_attach(&hook, &filter);
@@ -57,9 +68,7 @@ bool ensure_egress(int interface_index, int program) {
     throw Error("cannot add the egress filter: {}", log.reason(error));
   }
   // An old-style ingress qdisc takes the place of clsact, and accepts the filter on its only side.
-  bpf_tc_hook ingress = hook;
-  ingress.attach_point = BPF_TC_INGRESS;
-  if (find_filter(ingress)) {
+  if (find_filter(Hook(interface_index, BPF_TC_INGRESS))) {
     remove_egress(interface_index);
     throw Error("cannot add the egress filter: replace the interface's ingress qdisc with clsact");
   }
@@ -69,9 +78,9 @@ bool ensure_egress(int interface_index, int program) {
 // The qdisc stays, since others may have filters on it.
 void remove_egress(int interface_index) {
   const LibbpfLog log;
-  const bpf_tc_hook hook = hook_on(interface_index);
-  if (const std::optional<bpf_tc_opts> present = find_filter(hook)) {
-    const bpf_tc_opts filter = filter_at(present->priority);
+  const Hook hook(interface_index);
+  if (const std::optional<Found> present = find_filter(hook)) {
+    const Filter filter(present->priority);
     check(bpf_tc_detach(&hook, &filter), "remove the egress filter");
   }
 }

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "base/time.h"
-#include "kernel/bpf_info.h"
+#include "kernel/libbpf_calls.h"
 #include "kernel/libbpf_log.h"
 #include "plane/plane.h"
 #include "tollgate.skel.h"
@@ -116,7 +116,8 @@ void KernelTables::pin(const Pins& pins) const {
 }
 
 Mapped<tg_ruleset> KernelTables::blank_rules() const {
-  const bpf_map_create_opts options{.sz = sizeof(options), .map_flags = BPF_F_MMAPABLE};
+  Options<bpf_map_create_opts> options;
+  options.map_flags = BPF_F_MMAPABLE;
   return {Fd(check(bpf_map_create(BPF_MAP_TYPE_ARRAY, "tg_ruleset", sizeof(uint32_t),
                                   sizeof(tg_ruleset), 1, &options),
                    "create a map for the rules")),

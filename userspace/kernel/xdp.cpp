@@ -10,7 +10,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "kernel/bpf_info.h"
+#include "kernel/libbpf_calls.h"
 #include "kernel/libbpf_log.h"
 
 namespace tollgate {
@@ -23,7 +23,7 @@ uint32_t flags_of(XdpMode mode) {
 }
 
 bpf_xdp_query_opts query(int index) {
-  bpf_xdp_query_opts state{.sz = sizeof(state)};
+  Options<bpf_xdp_query_opts> state;
   check(bpf_xdp_query(index, 0, &state), "ask which XDP program is attached");
   return state;
 }
@@ -39,7 +39,8 @@ bpf_xdp_query_opts query(int index) {
 }
 
 Fd create_link(int index, XdpMode mode, int program) {
-  const bpf_link_create_opts options{.sz = sizeof(options), .flags = flags_of(mode)};
+  Options<bpf_link_create_opts> options;
+  options.flags = flags_of(mode);
   return Fd(bpf_link_create(program, index, BPF_XDP, &options));
 }
 
@@ -58,7 +59,7 @@ int index_of_link(const Fd& link) {
 
 // An index alone could mean an interface of another network namespace.
 bool is_here(const Fd& link) {
-  bpf_xdp_query_opts state{.sz = sizeof(state)};
+  Options<bpf_xdp_query_opts> state;
   if (index_of_link(link) == 0 || bpf_xdp_query(index_of_link(link), 0, &state) != 0) {
     return false;
   }

@@ -66,9 +66,10 @@ void AccountView::raise_spent(Plane& plane, uint16_t meter_id, tg_key key, doubl
                 const uint64_t flags =
                     tg_quiet_shift(bucket) != 0 ? bucket.flags & TG_GENERATION : bucket.flags;
                 const uint64_t mask = tg_batch_mask(&meter, flags);
-                const uint64_t word = (bucket.word & kGrainMask) + ((clock + level - (bucket.word & kGrainMask)) & mask);
+                const uint64_t word = (bucket.word & kGrainMask) +
+                                      ((clock + level - (bucket.word & kGrainMask)) & mask);
                 return tg_spent(bucket) >= level || TG_CAS(slot->word, bucket.word, word + flags);
-});
+              });
 }
 
 bool AccountView::is_valid() const {
@@ -119,8 +120,11 @@ void AccountView::mirror(double spent, Nanos as_of) {
 }
 
 void AccountView::allow_batches(int64_t credit) {
-  if (const auto batch = static_cast<int64_t>(meter_.batch); credit >= 2 * batch && meter_.batch > meter_.fixed_cost) {
-    update([&](tg_bucket bucket) { return (bucket.word & -meter_.batch) | bucket.flags | TG_BATCHED; });
+  if (const auto batch = static_cast<int64_t>(meter_.batch);
+      credit >= 2 * batch && meter_.batch > meter_.fixed_cost) {
+    update([&](tg_bucket bucket) {
+      return (bucket.word & -meter_.batch) | bucket.flags | TG_BATCHED;
+    });
   }
 }
 
@@ -128,7 +132,8 @@ void AccountView::collect_batch() {
   if ((bucket().value_or(tg_bucket{}).flags & TG_BATCHED) == 0) {
     return;
   }
-  if (const auto before = update([](tg_bucket bucket) { return bucket.word & ~__u64{TG_BATCHED}; })) {
+  if (const auto before =
+          update([](tg_bucket bucket) { return bucket.word & ~__u64{TG_BATCHED}; })) {
     add_balance(-static_cast<int64_t>(before->word & (meter_.batch - 1) & kGrainMask));
   }
 }

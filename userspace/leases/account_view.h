@@ -44,7 +44,8 @@ class AccountView {
   // Sets the bucket to what the fleet had spent at `as_of`, plus what was used here since.
   void mirror(double spent, Nanos as_of);
 
-  // Lets the data plane debit in batches, if those are small beside `credit`, until `collect_batch`.
+  // Lets the data plane debit in batches, if those are small beside `credit`, until
+  // `collect_batch`.
   void allow_batches(int64_t credit);
   void collect_batch();
 

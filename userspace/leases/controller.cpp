@@ -19,8 +19,8 @@ Controller::Controller(Plane& plane, Nanos now) : plane_(plane), control_(*plane
   // How much of a balance was paid for died with the last daemon, so the bucket speaks instead.
   for (uint32_t index = 0; index < TG_ACCOUNTS; ++index) {
     if (AccountView account(plane_, index, now); account.tag() != 0) {
-account.collect_batch();
-account.take_balance();
+      account.collect_batch();
+      account.take_balance();
       account.set_mode(TG_ON_CREDIT);
       give_credit(index, account, 0, now);
     }
@@ -93,7 +93,7 @@ void Controller::examine(uint32_t index, Nanos now,
     return;
   }
   Ledger& ledger = ledger_of(index, account, now);
-if (account.is_valid() && has_news(index, account, now)) {
+  if (account.is_valid() && has_news(index, account, now)) {
     ledger.busy = true;
     take({index, account.key(), account.was_refused() || account.spent() >= account.burst() / 2});
   } else if (ledger.timer == 0 && now >= ledger.keep_until) {
@@ -144,7 +144,7 @@ std::optional<Report> Controller::prepare(uint32_t index, Nanos now) {
     return std::nullopt;
   }
   account.collect_batch();
-const bool refused = account.take_refused();
+  const bool refused = account.take_refused();
   const bool was_leased = account.mode() == TG_LEASED;
   const bool was_cut_off = account.mode() == TG_CUT_OFF;
   // Only a client that is being refused waits for leases, so one within its limit never does.
@@ -201,7 +201,7 @@ void Controller::give_credit(uint32_t index, AccountView& account, double tokens
   const int64_t credit = tokens > 1 ? account.to_units(tokens) : 1;
   ledger_of(index, account, now).credit += credit;
   account.allow_batches(credit);
-const bool due = account.add_balance(credit) <= 0 || account.was_refused();
+  const bool due = account.add_balance(credit) <= 0 || account.was_refused();
   schedule(index, due ? now : now + kReportEvery);
 }
 
@@ -226,7 +226,7 @@ void Controller::cut_off(uint32_t index, Nanos now) {
   AccountView account(plane_, index, now);
   Ledger& ledger = ledgers_[index];
   account.collect_batch();
-account.set_mode(TG_CUT_OFF);
+  account.set_mode(TG_CUT_OFF);
   const bool refused = account.take_refused();
   if (account.take_balance() != std::exchange(ledger.credit, 0) || refused) {
     ledger.keep_until = std::max(ledger.keep_until, now + kCloseIdleAfter);

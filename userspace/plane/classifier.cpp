@@ -159,8 +159,9 @@ class Compiler {
     });
     const Positions portless = where([](const Entry& entry) { return entry.match->ports.empty(); });
     for (unsigned protocol = 0; protocol <= UINT8_MAX; ++protocol) {
-      set_route(TG_SELECT_PROTOCOL + protocol, route_to(accepting(static_cast<uint8_t>(protocol)) & portless & ~connections));
-}
+      set_route(TG_SELECT_PROTOCOL + protocol,
+                route_to(accepting(static_cast<uint8_t>(protocol)) & portless & ~connections));
+    }
   }
 
   void compile_source_ports() {

@@ -55,13 +55,14 @@ tg_meter make_meter(const Rule& rule, Nanos tick, const Random& random) {
   tg_meter meter{};
   std::ranges::generate(meter.salt, random);
   meter.salt[1] |= 1;  // it multiplies an IPv4 key, so it must lose none of its bits
-meter.origin = random();
+  meter.origin = random();
   meter.revision = random();
   meter.unit = counts_bytes ? kUnitsPerByte : kUnitsPerToken;
   (counts_bytes ? meter.cost_per_byte : meter.fixed_cost) = rule.cost * meter.unit;
   meter.burst = rule.limit.burst * meter.unit;
   const uint64_t usual_cost = meter.fixed_cost + meter.cost_per_byte * kUsualPacket;
-  meter.batch = std::bit_floor(std::clamp<uint64_t>(meter.burst / kLeastBatchesPerBurst, TG_GRAIN, kCostsPerBatch * usual_cost));
+  meter.batch = std::bit_floor(std::clamp<uint64_t>(meter.burst / kLeastBatchesPerBurst, TG_GRAIN,
+                                                    kCostsPerBatch * usual_cost));
   set_rate(meter, rule.limit.rate);
   set_key_masks(meter, rule.key);
   // A CPU that stalls between reading the clock and the bucket must still see the bucket as ahead.

@@ -3,7 +3,6 @@
 #include <set>
 #include <string>
 
-
 #include "tollgate/core/ruleset.h"
 
 namespace tollgate {

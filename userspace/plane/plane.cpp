@@ -18,7 +18,10 @@ tg_bucket bucket_in(const tg_slot& slot, const tg_ruleset& rules, Nanos now) {
 }  // namespace
 
 Plane::Plane(Tables& tables, Clock clock, Random random)
-    : tables_(tables), clock_(std::move(clock)), random_(std::move(random)), host_(tables.host(views_)) {
+    : tables_(tables),
+      clock_(std::move(clock)),
+      random_(std::move(random)),
+      host_(tables.host(views_)) {
   for (uint16_t id = 1; tables_.rules && id < TG_MAX_METERS; ++id) {
     if (meter(id).unit != 0) {
       ids_.emplace(name(id), id);
@@ -82,12 +85,11 @@ void Plane::install(const RuleFile& file, const Pauses& pauses) {
     next->meters[ids[i]] = meters[i];
     name.copy(next->names[ids[i]], TG_NAME_BYTES - 1);
     next_ids.emplace(name, ids[i]);
-    
   }
   apply_pauses(pauses, *next);
-tables_.publish(std::move(next));
+  tables_.publish(std::move(next));
   ids_ = std::move(next_ids);
-  
+
   if (std::ranges::count(shrunk, true) > 0) {
     cap_buckets(shrunk);
   }

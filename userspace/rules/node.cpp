@@ -151,7 +151,8 @@ void Node::count_values(size_t count) const {
 }
 
 void Node::fail_with(std::string_view message) const {
-  throw RuleError("{}:{}: {}{}{}", document_->origin, line_, field_, field_.empty() ? "" : ": ",
+  const bool names_field = !field_.empty() && field_ != "rules";
+  throw RuleError("{}:{}: {}{}", document_->origin, line_, names_field ? field_ + ": " : "",
                   message);
 }
 

@@ -158,16 +158,16 @@ std::string to_string(const Rate& rate, Unit unit) {
     return rate.period % static_cast<Nanos>(candidate.factor) == 0;
   });
   const Nanos count = rate.period / static_cast<Nanos>(scale.factor);
-  std::string amount = fmt::format("{}", rate.per_period());
-  if (unit == Unit::kBytes) {
-    uint64_t scaled = rate.thousandths;
-    size_t step = 0;
-    for (; step < 4 && scaled % 1'000'000 == 0; ++step) {
-      scaled /= 1000;
-    }
-    constexpr std::array kSizes = {"B", "KB", "MB", "GB", "TB"};
-    amount = fmt::format("{}{}", static_cast<double>(scaled) / 1000, kSizes.at(step));
+  uint64_t scaled = rate.thousandths;
+  size_t step = 0;
+  for (; unit == Unit::kBytes && step < 4 && scaled % 1'000'000 == 0; ++step) {
+    scaled /= 1000;
   }
+  constexpr std::array kSizes = {"B", "KB", "MB", "GB", "TB"};
+  // A fourth decimal keeps 1.234 from reading as thousands.
+  const std::string amount =
+      fmt::format("{}{}{}", static_cast<double>(scaled) / 1000, scaled % 10 != 0 ? "0" : "",
+                  unit == Unit::kBytes ? kSizes.at(step) : "");
   return fmt::format("{}/{}{}", amount, count == 1 ? "" : std::to_string(count),
                      split(scale.names, " ").front());
 }

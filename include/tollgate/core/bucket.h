@@ -5,11 +5,12 @@
 
 enum tg_outcome { TG_ALLOW, TG_REFUSE, TG_RETRY, TG_NEEDS_ACCOUNT };
 
-enum tg_intent {
-  TG_CHECK,
-  TG_SPEND,
-  TG_SPEND_QUICKLY,  // leaving what is rare to a retry
-TG_SPEND_ALONE,  // without telling the fleet
+// Flags that say how to try a charge.
+enum {
+  TG_SPEND = 0,
+  TG_CHECK = 1,    // spend nothing
+  TG_QUICKLY = 2,  // leave whatever is rare to a retry
+  TG_ALONE = 4,    // without telling the fleet
 };
 
 enum { TG_MAX_ATTEMPTS = 32 };
@@ -23,11 +24,11 @@ struct tg_charge {
 
 // Only the first refusal writes, so CPUs that drop one flood share its cache line.
 TG_INLINE enum tg_outcome tg_refuse(struct tg_host* host, struct tg_slot* slot,
-                                    struct tg_bucket bucket, __u64 tag, enum tg_intent intent) {
+                                    struct tg_bucket bucket, __u64 tag, int intent) {
   if (TG_LIKELY(bucket.flags & TG_REFUSED)) {
     return TG_REFUSE;
   }
-  if (intent == TG_SPEND_QUICKLY) {
+  if (intent & TG_QUICKLY) {
     return TG_RETRY;
   }
   if (TG_CAS(slot->word, bucket.word, bucket.word | TG_REFUSED) && bucket.flags & TG_TRACKED) {
@@ -48,7 +49,7 @@ TG_INLINE bool tg_overflows(const struct tg_meter* meter, __u64 spent, __u64 cos
 TG_INLINE enum tg_outcome tg_try_tracked(struct tg_host* host, const struct tg_meter* meter,
                                          const struct tg_view* view, struct tg_slot* slot,
                                          struct tg_bucket bucket, __u64 tag, __u64 cost,
-                                         enum tg_intent intent) {
+                                         int intent) {
   const bool overflows = tg_overflows(meter, bucket.level, cost);
   if (overflows && TG_LIKELY(meter->on_store_failure != TG_FAIL_OPEN)) {
     return tg_refuse(host, slot, bucket, tag, intent);
@@ -57,7 +58,8 @@ TG_INLINE enum tg_outcome tg_try_tracked(struct tg_host* host, const struct tg_m
   const __u64 word = tg_caught_up(bucket, view->clock, mask);
   const __s64 debit = tg_debit_for(mask, word, cost);
   if (TG_LIKELY(!debit && !overflows)) {
-    return intent == TG_CHECK || TG_LIKELY(TG_CAS(slot->word, bucket.word, word + cost)) ? TG_ALLOW : TG_RETRY;
+    return intent & TG_CHECK || TG_LIKELY(TG_CAS(slot->word, bucket.word, word + cost)) ? TG_ALLOW
+                                                                                        : TG_RETRY;
   }
   struct tg_account* account = tg_account_of(host, tag, bucket.flags);
   if (TG_UNLIKELY(!account)) {
@@ -71,7 +73,7 @@ TG_INLINE enum tg_outcome tg_try_tracked(struct tg_host* host, const struct tg_m
   if (overflows || (mode == TG_LEASED && TG_LOAD(account->balance) <= 0 && view->leases_bind)) {
     return tg_refuse(host, slot, bucket, tag, intent);
   }
-  if (intent == TG_CHECK) {
+  if (intent & TG_CHECK) {
     return TG_ALLOW;
   }
   if (TG_UNLIKELY(!TG_CAS(slot->word, bucket.word, word + cost))) {
@@ -83,7 +85,7 @@ TG_INLINE enum tg_outcome tg_try_tracked(struct tg_host* host, const struct tg_m
 
 TG_INLINE enum tg_outcome tg_try(struct tg_host* host, const struct tg_meter* meter,
                                  const struct tg_view* view, struct tg_slot* slot, __u64 tag,
-                                 __u64 cost, enum tg_intent intent) {
+                                 __u64 cost, int intent) {
   struct tg_bucket bucket;
   if (TG_UNLIKELY(!tg_read(slot, meter, view->clock, tag, &bucket))) {
     return TG_RETRY;
@@ -91,7 +93,7 @@ TG_INLINE enum tg_outcome tg_try(struct tg_host* host, const struct tg_meter* me
   if (bucket.flags & TG_TRACKED) {
     return tg_try_tracked(host, meter, view, slot, bucket, tag, cost, intent);
   }
-  const bool alone = intent == TG_SPEND_ALONE;
+  const bool alone = intent & TG_ALONE;
   const __u64 fresh_shift = alone ? 0 : view->quiet_shift;
   __u64 shift = bucket.flags >> TG_DETAIL_SHIFT;
   if (TG_UNLIKELY(shift != fresh_shift)) {
@@ -101,19 +103,19 @@ TG_INLINE enum tg_outcome tg_try(struct tg_host* host, const struct tg_meter* me
   const __u64 level = bucket.level + (cost << shift);
   if (shift) {
     if (TG_UNLIKELY(level > meter->burst)) {
-      return intent == TG_CHECK && tg_overflows(meter, tg_spent(bucket), cost) ? TG_REFUSE
-                                                                               : TG_NEEDS_ACCOUNT;
+      return TG_NEEDS_ACCOUNT;
     }
   } else if (tg_overflows(meter, bucket.level, cost)) {
     return tg_refuse(host, slot, bucket, tag, intent);
   } else if (TG_UNLIKELY(view->reports && !alone)) {
     return TG_NEEDS_ACCOUNT;
   }
-  if (intent == TG_CHECK) {
+  if (intent & TG_CHECK) {
     return TG_ALLOW;
   }
   const __u64 flags = (bucket.flags & (TG_GENERATION | TG_REFUSED)) | shift << TG_DETAIL_SHIFT;
-  return TG_LIKELY(TG_CAS(slot->word, bucket.word, view->clock + level + flags)) ? TG_ALLOW : TG_RETRY;
+  return TG_LIKELY(TG_CAS(slot->word, bucket.word, view->clock + level + flags)) ? TG_ALLOW
+                                                                                 : TG_RETRY;
 }
 
 // Adds to what a key has spent, or takes away from it, whatever its limit.
@@ -142,7 +144,7 @@ TG_FUNCTION int tg_adjust(struct tg_host* host, const struct tg_meter* meter, __
   return 0;
 }
 
-// One attempt to spend that also does what the usual path leaves out: a slot, then an account.
+// One attempt to spend, which opens an account if the key needs one.
 TG_FUNCTION int tg_attempt(struct tg_host* host, const struct tg_ruleset* rules,
                            const struct tg_charge* charge, int intent) {
   if (!rules || !charge) {
@@ -153,11 +155,9 @@ TG_FUNCTION int tg_attempt(struct tg_host* host, const struct tg_ruleset* rules,
   struct tg_view* view = tg_host_view(host, tg_meter_id_of(tag));
   struct tg_slot* slot = tg_find(host, tag);
   if (!slot || !view) {
-    tg_claim(host, rules, tag);
     return TG_RETRY;
   }
-  const enum tg_outcome outcome =
-      tg_try(host, meter, view, slot, tag, charge->cost, (enum tg_intent)intent);
+  const enum tg_outcome outcome = tg_try(host, meter, view, slot, tag, charge->cost, intent);
   if (outcome != TG_NEEDS_ACCOUNT) {
     return outcome;
   }
@@ -172,39 +172,26 @@ TG_FUNCTION int tg_attempt(struct tg_host* host, const struct tg_ruleset* rules,
   return TG_NEEDS_ACCOUNT;
 }
 
-TG_FUNCTION int tg_spend_patiently(struct tg_host* host, const struct tg_ruleset* rules,
-                                   const struct tg_charge* charge) {
-  if (!rules || !charge) {
-    return TG_ALLOW;
-  }
-  int intent = TG_SPEND;
+// Whether the charge fits, under TG_CHECK, or whether it was spent.
+TG_INLINE bool tg_admit(struct tg_host* host, const struct tg_ruleset* rules,
+                        const struct tg_charge* charge, int intent) {
   TG_NO_UNROLL
   for (int attempt = 0; attempt < TG_MAX_ATTEMPTS; attempt++) {
+    if (!tg_find(host, charge->tag)) {
+      if (intent & TG_CHECK) {
+        return true;
+      }
+      tg_claim(host, rules, charge->tag);
+    }
     const int outcome = tg_attempt(host, rules, charge, intent);
     if (outcome == TG_ALLOW || outcome == TG_REFUSE) {
-      return outcome;
+      return outcome == TG_ALLOW;
     }
-    if (outcome == TG_NEEDS_ACCOUNT) {
-      intent = TG_SPEND_ALONE;
-    }
+    intent |= outcome == TG_NEEDS_ACCOUNT ? TG_ALONE : 0;
   }
   // Every attempt saw room and lost to another CPU. If this overdraws, the bucket repays it.
-  tg_adjust(host, &rules->meters[tg_meter_id_of(charge->tag)], charge->tag, (__s64)charge->cost);
-  return TG_ALLOW;
-}
-
-// Whether the charge fits, under TG_CHECK, or whether it was spent, under TG_SPEND.
-TG_INLINE bool tg_admit(struct tg_host* host, const struct tg_ruleset* rules,
-                        const struct tg_meter* meter, const struct tg_view* view,
-                        struct tg_charge charge, enum tg_intent intent) {
-  if (TG_UNLIKELY(view->bypass)) {
-    return view->bypass == TG_FAIL_OPEN;
+  if (!(intent & TG_CHECK)) {
+    tg_adjust(host, &rules->meters[tg_meter_id_of(charge->tag)], charge->tag, (__s64)charge->cost);
   }
-  struct tg_slot* slot = tg_find(host, charge.tag);
-  const enum tg_outcome outcome =
-      slot ? tg_try(host, meter, view, slot, charge.tag, charge.cost, intent) : TG_RETRY;
-  if (TG_LIKELY(outcome == TG_ALLOW || outcome == TG_REFUSE) || intent == TG_CHECK) {
-    return outcome != TG_REFUSE;
-  }
-  return tg_spend_patiently(host, rules, &charge) == TG_ALLOW;
+  return true;
 }

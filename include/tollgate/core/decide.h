@@ -8,16 +8,17 @@ TG_INLINE struct tg_charge tg_charge_of(const struct tg_meter* meter, __u32 mete
                                         const struct tg_packet* packet) {
   const struct tg_key* mask = &meter->key_masks[packet->is_ipv6 ? 1 : 0];
   const __u64 low = packet->is_ipv6 ? packet->source.low : (__u32)packet->source.low;
-const struct tg_key key = {packet->source.high & mask->high, low & mask->low};
+  const struct tg_key key = {packet->source.high & mask->high, low & mask->low};
   const struct tg_charge charge = {key, tg_tag_of(meter, meter_id, key),
                                    meter->fixed_cost + meter->cost_per_byte * packet->length};
   return charge;
 }
 
-// Counts a verdict. True if the packet may pass.
-TG_INLINE bool tg_count(const struct tg_meter* meter, struct tg_view* view, bool admitted) {
+// Counts a verdict. A check that passes is not yet one. True if the packet may go on.
+TG_INLINE bool tg_count(const struct tg_meter* meter, struct tg_view* view, bool admitted,
+                        int intent) {
   if (admitted) {
-    view->counts[TG_COUNT_ALLOWED]++;
+    view->counts[TG_COUNT_ALLOWED] += !(intent & TG_CHECK);
     return true;
   }
   if (TG_UNLIKELY(TG_LOAD(meter->only_watches))) {
@@ -28,39 +29,61 @@ TG_INLINE bool tg_count(const struct tg_meter* meter, struct tg_view* view, bool
   return false;
 }
 
-// Applies one rule and counts its verdict. A check that passes is not yet a verdict.
-TG_INLINE bool tg_apply(struct tg_host* host, const struct tg_ruleset* rules, __u32 meter_id,
-                        const struct tg_packet* packet, enum tg_intent intent) {
+// Applies one rule to a key that has its slot. Anything rare is TG_RETRY, with nothing changed.
+TG_INLINE enum tg_outcome tg_apply_quickly(struct tg_host* host, const struct tg_ruleset* rules,
+                                           __u32 meter_id, const struct tg_packet* packet,
+                                           int intent) {
+  const struct tg_meter* meter = &rules->meters[meter_id];
+  struct tg_view* view = tg_current_view(host, meter, meter_id);
+  if (TG_UNLIKELY(!view || view->bypass)) {
+    return TG_RETRY;
+  }
+  const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
+  struct tg_slot* slot = tg_find(host, charge.tag);
+  if (TG_UNLIKELY(!slot)) {
+    return intent & TG_CHECK ? TG_ALLOW : TG_RETRY;
+  }
+  const enum tg_outcome outcome =
+      tg_try(host, meter, view, slot, charge.tag, charge.cost, intent | TG_QUICKLY);
+  if (TG_UNLIKELY(outcome != TG_ALLOW && outcome != TG_REFUSE)) {
+    return TG_RETRY;
+  }
+  return tg_count(meter, view, outcome == TG_ALLOW, intent) ? TG_ALLOW : TG_REFUSE;
+}
+
+TG_FUNCTION int tg_apply_patiently(struct tg_host* host, const struct tg_ruleset* rules,
+                                   __u32 listed, const struct tg_packet* packet, int intent) {
+  if (!rules || !packet) {
+    return true;
+  }
+  const __u32 meter_id = tg_index(listed, TG_MAX_METERS);
   const struct tg_meter* meter = &rules->meters[meter_id];
   struct tg_view* view = tg_current_view(host, meter, meter_id);
   if (!view) {
     return true;
   }
-  const bool admitted = tg_admit(host, rules, meter, view, tg_charge_of(meter, meter_id, packet), intent);
-  return (admitted && intent == TG_CHECK) || tg_count(meter, view, admitted);
+  const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
+  const bool admitted =
+      view->bypass ? view->bypass == TG_FAIL_OPEN : tg_admit(host, rules, &charge, intent);
+  return tg_count(meter, view, admitted, intent);
 }
 
-// Several rules are applied in passes over the same list.
-enum tg_pass {
-  TG_PASS_CHECK,
-  TG_PASS_SPEND,
-  TG_PASS_REFUND,  // another CPU took a token between the check and the spending
-  TG_PASS_WATCH,   // shadow rules see only what the others let through
-  TG_PASS_FOLLOW_UP,
-};
+TG_INLINE bool tg_apply(struct tg_host* host, const struct tg_ruleset* rules, __u32 meter_id,
+                        const struct tg_packet* packet, int intent) {
+  const enum tg_outcome outcome = tg_apply_quickly(host, rules, meter_id, packet, intent);
+  return TG_UNLIKELY(outcome == TG_RETRY)
+             ? tg_apply_patiently(host, rules, meter_id, packet, intent)
+             : outcome == TG_ALLOW;
+}
 
-// Takes one rule through a pass. False if it refuses.
-TG_INLINE bool tg_visit(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,
-                        const struct tg_packet* packet, enum tg_pass pass) {
-  const __u32 meter_id = tg_index(listed, TG_MAX_METERS);
-  const struct tg_meter* meter = &rules->meters[meter_id];
-  if (pass != TG_PASS_FOLLOW_UP && TG_LOAD(meter->only_watches) != (pass == TG_PASS_WATCH)) {
+// Charges a packet whatever the limit, or takes back the charge and its count.
+TG_FUNCTION int tg_settle(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,
+                          const struct tg_packet* packet, int refund) {
+  if (!rules || !packet) {
     return true;
   }
-  if (pass != TG_PASS_FOLLOW_UP && pass != TG_PASS_REFUND) {
-    return tg_apply(host, rules, meter_id, packet, pass == TG_PASS_CHECK ? TG_CHECK : TG_SPEND);
-  }
-  const bool refund = pass == TG_PASS_REFUND;
+  const __u32 meter_id = tg_index(listed, TG_MAX_METERS);
+  const struct tg_meter* meter = &rules->meters[meter_id];
   struct tg_view* view = tg_current_view(host, meter, meter_id);
   if (view) {
     const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
@@ -72,49 +95,82 @@ TG_INLINE bool tg_visit(struct tg_host* host, const struct tg_ruleset* rules, __
   return true;
 }
 
-TG_FUNCTION int tg_visit_further(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,
-                                 const struct tg_packet* packet, int pass) {
-  return !rules || !packet || tg_visit(host, rules, listed, packet, (enum tg_pass)pass);
+// Several rules are applied in passes over the same list.
+enum tg_pass {
+  TG_PASS_SPEND = TG_SPEND,
+  TG_PASS_CHECK = TG_CHECK,
+  TG_PASS_WATCH,   // shadow rules see only what the others let through
+  TG_PASS_REFUND,  // another CPU took a token between the check and the spending
+  TG_PASS_FOLLOW_UP,
+};
+
+enum { TG_RULES_IN_LINE = 3 };
+
+TG_INLINE bool tg_takes_part(const struct tg_ruleset* rules, __u32 meter_id, int pass) {
+  return pass == TG_PASS_FOLLOW_UP ||
+         TG_LOAD(rules->meters[meter_id].only_watches) == (pass == TG_PASS_WATCH);
 }
 
-// Takes a range of the listed rules through a pass, and returns where one refused, or the end.
-// The range is packed in 16-bit halves, since a BPF function has at most five arguments.
+// Takes the rest of the list, up to `end`, through a pass. Returns where a rule refused, or `end`.
 TG_FUNCTION int tg_finish_pass(struct tg_host* host, const struct tg_ruleset* rules,
-                               const struct tg_packet* packet, int pass, __u32 first_and_end) {
-  const struct tg_matches* matches = tg_host_matches(host);
-  const __u32 end = first_and_end & 0xffff;
-  __u32 next = first_and_end >> 16;
+                               const struct tg_packet* packet, int pass, __u32 end) {
+  struct tg_matches* matches = tg_host_matches(host);
+  if (!rules || !matches) {
+    return (int)end;
+  }
+  __u32 next = pass <= TG_PASS_CHECK ? TG_RULES_IN_LINE : 0;
   TG_NO_UNROLL
-  for (int visits = 0; visits < TG_MAX_MATCHES && matches && next < end; visits++, next++) {
-    if (!tg_visit_further(host, rules, matches->meter_ids[tg_index(next, TG_MAX_MATCHES)], packet, pass)) {
+  for (; next < TG_MAX_MATCHES && next < end; next++) {
+    const __u32 meter_id =
+        tg_index(matches->meter_ids[tg_index(next, TG_MAX_MATCHES)], TG_MAX_METERS);
+    if (tg_takes_part(rules, meter_id, pass) &&
+        !(pass >= TG_PASS_REFUND
+              ? tg_settle(host, rules, meter_id, packet, pass == TG_PASS_REFUND)
+              : tg_apply_patiently(host, rules, meter_id, packet, pass == TG_PASS_CHECK))) {
       break;
     }
   }
   return (int)next;
 }
 
-enum { TG_RULES_IN_LINE = 3 };
-
+// The check or the spending, of the whole list.
 TG_INLINE __u32 tg_run_pass(struct tg_host* host, const struct tg_ruleset* rules,
                             const struct tg_packet* packet, const struct tg_matches* matches,
                             enum tg_pass pass) {
   TG_NO_UNROLL
   for (__u32 next = 0; next < TG_RULES_IN_LINE; next++) {
-    if (next >= matches->count || !tg_visit(host, rules, matches->meter_ids[next], packet, pass)) {
+    const __u32 meter_id = tg_index(matches->meter_ids[next], TG_MAX_METERS);
+    if (next >= matches->count ||
+        (tg_takes_part(rules, meter_id, pass) && !tg_apply(host, rules, meter_id, packet, pass))) {
       return next;
     }
   }
-  return matches->count <= TG_RULES_IN_LINE ? matches->count : tg_finish_pass(host, rules, packet, pass, TG_RULES_IN_LINE << 16 | matches->count);
+  return matches->count <= TG_RULES_IN_LINE
+             ? matches->count
+             : tg_finish_pass(host, rules, packet, pass, matches->count);
 }
 
-TG_INLINE bool tg_decide_all(struct tg_host* host, const struct tg_ruleset* rules,
-                             const struct tg_packet* packet, const struct tg_matches* matches) {
-  if (tg_run_pass(host, rules, packet, matches, TG_PASS_CHECK) < matches->count) {
+// True if the packet may pass. `shortcut` is that of its selector, and its traits are known.
+TG_INLINE bool tg_decide(struct tg_host* host, const struct tg_ruleset* rules, __u32 shortcut,
+                         const struct tg_packet* packet) {
+  struct tg_matches* matches = tg_host_matches(host);
+  if (!matches) {
+    return true;
+  }
+  tg_match(rules, shortcut, packet, matches);
+  if (TG_UNLIKELY(packet->traits & TG_FOLLOW_UP)) {
+    tg_finish_pass(host, rules, packet, TG_PASS_FOLLOW_UP, matches->count);
+    return true;
+  }
+  if (matches->count > 1 &&
+      tg_run_pass(host, rules, packet, matches, TG_PASS_CHECK) < matches->count) {
     return false;
   }
   const __u32 spent = tg_run_pass(host, rules, packet, matches, TG_PASS_SPEND);
-  if (TG_UNLIKELY(spent < matches->count)) {
-    tg_finish_pass(host, rules, packet, TG_PASS_REFUND, spent);
+  if (spent < matches->count) {
+    if (TG_UNLIKELY(spent)) {
+      tg_finish_pass(host, rules, packet, TG_PASS_REFUND, spent);
+    }
     return false;
   }
   if (matches->watchers) {
@@ -123,30 +179,7 @@ TG_INLINE bool tg_decide_all(struct tg_host* host, const struct tg_ruleset* rule
   return true;
 }
 
-// True if the packet may pass. `shortcut` is that of its selector, and its traits are known.
-TG_INLINE bool tg_decide(struct tg_host* host, const struct tg_ruleset* rules, __u32 shortcut,
-                         const struct tg_packet* packet) {
-  __u32 only = tg_index(shortcut, TG_MAX_METERS);
-  if (packet->traits || !tg_shortcut_holds(rules, shortcut & ~TG_SHORTCUT_ANY_PORT, packet)) {
-    struct tg_matches* matches = tg_host_matches(host);
-    if (!matches) {
-      return true;
-    }
-    tg_match(rules, packet, matches);
-    if (packet->traits & TG_FOLLOW_UP) {
-      tg_finish_pass(host, rules, packet, TG_PASS_FOLLOW_UP, matches->count);
-      return true;
-    }
-    if (matches->count > 1) {
-      return tg_decide_all(host, rules, packet, matches);
-    }
-    only = matches->count ? tg_index(matches->meter_ids[0], TG_MAX_METERS) : 0;
-  }
-  return !only || tg_apply(host, rules, only, packet, TG_SPEND);
-}
-
-// The usual case of tg_decide: at most one rule, and a key that has its slot. Anything else is
-// TG_RETRY, with nothing spent or counted.
+// The usual case of tg_decide: at most one rule. Anything else is TG_RETRY, with nothing changed.
 TG_INLINE enum tg_outcome tg_decide_quickly(struct tg_host* host, const struct tg_ruleset* rules,
                                             const struct tg_packet* packet) {
   const __u32 shortcut = tg_shortcut_of(rules, packet->selector);
@@ -154,23 +187,5 @@ TG_INLINE enum tg_outcome tg_decide_quickly(struct tg_host* host, const struct t
     return TG_RETRY;
   }
   const __u32 meter_id = tg_index(shortcut, TG_MAX_METERS);
-  if (!meter_id) {
-    return TG_ALLOW;
-  }
-  const struct tg_meter* meter = &rules->meters[meter_id];
-  struct tg_view* view = tg_current_view(host, meter, meter_id);
-  if (TG_UNLIKELY(!view || view->bypass)) {
-    return TG_RETRY;
-  }
-  const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
-  struct tg_slot* slot = tg_find(host, charge.tag);
-  if (TG_UNLIKELY(!slot)) {
-    return TG_RETRY;
-  }
-  const enum tg_outcome outcome =
-      tg_try(host, meter, view, slot, charge.tag, charge.cost, TG_SPEND_QUICKLY);
-  if (TG_UNLIKELY(outcome != TG_ALLOW && outcome != TG_REFUSE)) {
-    return TG_RETRY;
-  }
-  return tg_count(meter, view, outcome == TG_ALLOW) ? TG_ALLOW : TG_REFUSE;
+  return meter_id ? tg_apply_quickly(host, rules, meter_id, packet, TG_SPEND) : TG_ALLOW;
 }

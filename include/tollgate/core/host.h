@@ -31,7 +31,7 @@ struct tg_host {
   tg_view* views = nullptr;
   __u64 now_ns = 0;
   bool wake_wanted = false;
-tg_matches matches{};
+  tg_matches matches{};
 };
 
 TG_INLINE tg_control* tg_host_control(tg_host* host) { return host->control; }

@@ -18,7 +18,7 @@ struct tg_matches {
   __u16 word;
   __u16 exempted;  // the meter that the last exemption named
   __u16 count;
-__u16 watchers;  // nonzero if some are in shadow or paused
+  __u16 watchers;  // nonzero if some are in shadow or paused
   __u16 meter_ids[TG_MAX_MATCHES];
 };
 
@@ -73,6 +73,11 @@ TG_INLINE const struct tg_group* tg_field_group(const struct tg_ruleset* rules,
 // BPF has no instruction for this; the compiler expands the count into shifts and a multiply.
 TG_INLINE __u64 tg_lowest_bit(__u64 bits) { return __builtin_popcountll((bits - 1) & ~bits); }
 
+TG_INLINE void tg_list(const struct tg_ruleset* rules, __u32 meter_id, struct tg_matches* matches) {
+  matches->meter_ids[tg_index(matches->count++, TG_MAX_MATCHES)] = meter_id;
+  matches->watchers |= TG_LOAD(rules->meters[tg_index(meter_id, TG_MAX_METERS)].only_watches);
+}
+
 // Takes the next position, or finds the next word empty. False once there are no more.
 TG_INLINE bool tg_match_step(const struct tg_ruleset* rules, struct tg_matches* matches) {
   if (!matches->bits) {
@@ -101,8 +106,7 @@ TG_INLINE bool tg_match_step(const struct tg_ruleset* rules, struct tg_matches* 
   if (entry & TG_EXEMPTS) {
     matches->exempted = entry - TG_EXEMPTS;
   } else if (entry != matches->exempted) {
-    matches->meter_ids[tg_index(matches->count++, TG_MAX_MATCHES)] = entry;
-matches->watchers |= TG_LOAD(rules->meters[tg_index(entry, TG_MAX_METERS)].only_watches);
+    tg_list(rules, entry, matches);
   }
   return matches->bits || matches->words_left;
 }
@@ -112,8 +116,16 @@ TG_FUNCTION int tg_match_further(const struct tg_ruleset* rules, struct tg_match
 }
 
 // Lists the rules that apply, in the order of the file.
-TG_INLINE void tg_match(const struct tg_ruleset* rules, const struct tg_packet* packet,
-                        struct tg_matches* matches) {
+TG_INLINE void tg_match(const struct tg_ruleset* rules, __u32 shortcut,
+                        const struct tg_packet* packet, struct tg_matches* matches) {
+  matches->count = 0;
+  matches->watchers = 0;
+  if (!packet->traits && tg_shortcut_holds(rules, shortcut & ~TG_SHORTCUT_ANY_PORT, packet)) {
+    if (shortcut % TG_MAX_METERS) {
+      tg_list(rules, shortcut % TG_MAX_METERS, matches);
+    }
+    return;
+  }
   matches->groups[0] = tg_by_selector(rules->selector_groups, packet->selector);
   matches->groups[1] = packet->selector < TG_SELECT_PROTOCOL
                            ? rules->source_port_groups[packet->source_port]
@@ -129,11 +141,11 @@ TG_INLINE void tg_match(const struct tg_ruleset* rules, const struct tg_packet* 
   matches->words_left = words;
   matches->bits = 0;
   matches->exempted = 0;
-  matches->count = 0;
-matches->watchers = 0;
+
   TG_NO_UNROLL
   for (int step = 0; step < TG_MAX_POSITIONS + TG_GROUP_WORDS; step++) {
-    if (!(step < TG_STEPS_IN_LINE ? tg_match_step(rules, matches) : tg_match_further(rules, matches))) {
+    if (!(step < TG_STEPS_IN_LINE ? tg_match_step(rules, matches)
+                                  : tg_match_further(rules, matches))) {
       break;
     }
   }

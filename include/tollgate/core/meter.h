@@ -31,14 +31,14 @@ struct tg_meter {
   __u64 horizon;  // a bucket further ahead of the clock than this is really behind it
   __u64 fixed_cost;
   __u64 cost_per_byte;
-  __u64 batch;  // a power of two
-__u64 revision;  // added to the tick, so that an edit outdates every cached view
+  __u64 batch;     // a power of two
+  __u64 revision;  // added to the tick, so that an edit outdates every cached view
   __u64 origin;
   __u64 rate_whole;  // units per nanosecond, in 64.64 fixed point
   __u64 rate_fraction;
   __u64 unit;  // 0 marks an id that is not in use
   __u8 shadow;
-__u8 only_watches;  // in shadow or paused
+  __u8 only_watches;  // in shadow or paused
   __u8 fleet;
   __u8 on_store_failure;
   __u8 fine_clock;   // the burst lasts too few ticks to read the clock once per tick

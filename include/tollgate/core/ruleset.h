@@ -45,13 +45,13 @@ struct tg_address_map {
 struct tg_ruleset {
   struct tg_meter meters[TG_MAX_METERS];
   __u16 shortcuts[TG_SELECTORS];
-__u16 selector_groups[TG_SELECTORS];
+  __u16 selector_groups[TG_SELECTORS];
   __u8 named_sources[2][TG_HINT_BITS / 8];  // by family and the first 16 bits of the address
   __u16 source_port_groups[TG_PORTS];
   __u16 trait_groups[TG_TRAIT_COMBINATIONS];
   __u16 no_source_port_group;
   __u16 enforcing;  // some rule for packets is neither in shadow nor paused
-__u16 padding[2];
+  __u16 padding[2];
   __u16 positions[TG_MAX_POSITIONS];
   struct tg_group groups[TG_MAX_GROUPS];
   struct tg_address_map sources;

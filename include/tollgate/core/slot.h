@@ -16,7 +16,7 @@ enum {
   TG_TRACKED = 8,  // has an account, and `detail` says which; otherwise `detail` is the quiet shift
   TG_DETAIL_SHIFT = 4,
   TG_MAX_DETAIL = 15,
-TG_BATCHED = 128,  // the top bit of a tracked key's `detail`: see tg_debit_for
+  TG_BATCHED = 128,  // the top bit of a tracked key's `detail`: see tg_debit_for
   TG_METER_SHIFT = 52,
 };
 
@@ -41,7 +41,8 @@ struct tg_bucket {
 TG_INLINE __u64 tg_tag_of(const struct tg_meter* meter, __u64 meter_id, struct tg_key key) {
   const __u64 a = (__u32)key.high;
   const __u64 b = key.high >> 32;
-  __u64 hash = (meter->salt[0] + (__u32)key.low) * (meter->salt[1] + (key.low >> 32)) + a * (meter->salt[2] + b) + b * meter->salt[3];
+  __u64 hash = (meter->salt[0] + (__u32)key.low) * (meter->salt[1] + (key.low >> 32)) +
+               a * (meter->salt[2] + b) + b * meter->salt[3];
   hash ^= hash >> 32;
   hash *= 0x9e3779b97f4a7c15ULL;
   return (meter_id << TG_METER_SHIFT) | ((hash >> 12) & ~(__u64)TG_GENERATION);
@@ -56,8 +57,9 @@ TG_INLINE __u32 tg_set_index(__u64 tag, __u64 set_count) {
 
 // A key tries its own way first and the rest of that cache line next.
 TG_INLINE struct tg_slot* tg_probe(struct tg_set* set, __u64 tag, __u64 probe) {
-  const __u64 offset = ((tag >> 13) ^ probe * sizeof(struct tg_slot)) & (sizeof(*set) - sizeof(struct tg_slot));
-  return (struct tg_slot*)((char*)set + offset);
+  __u64 offset = (tag >> 13) ^ probe * sizeof(struct tg_slot);
+  TG_OPAQUE(offset);
+  return (struct tg_slot*)((char*)set + (offset & (sizeof(*set) - sizeof(struct tg_slot))));
 }
 
 TG_INLINE bool tg_same_key(__u64 held, __u64 tag) { return (held ^ tag) <= TG_GENERATION; }

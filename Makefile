@@ -1,0 +1,44 @@
+# The front door. Each target installs the Debian packages that it lacks, then drives CMake.
+BUILD := build
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
+CONFIGURE = CC=clang-19 CXX=clang++-19 cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
+BUILD_TARGET = cmake --build $(BUILD) --parallel $(shell nproc) --target
+
+.PHONY: all demo test lint format bench clean configure-tests
+.NOTPARALLEL:
+
+all:
+	@scripts/install-deps build
+	@test -f $(BUILD)/build.ninja || $(CONFIGURE)
+	@$(BUILD_TARGET) tollgate
+
+configure-tests:
+	@scripts/install-deps build lab
+	@$(CONFIGURE) -DTOLLGATE_TESTS=ON
+
+demo: configure-tests
+	@$(BUILD_TARGET) demo
+	@$(AS_ROOT) $(BUILD)/tests/demo
+
+test: configure-tests
+	@scripts/install-deps test
+	@$(BUILD_TARGET) all
+	@$(AS_ROOT) ctest --test-dir $(BUILD) --parallel 2 --verbose
+
+lint: configure-tests
+	@scripts/install-deps lint
+	@$(BUILD_TARGET) tollgate_skeleton references_skeleton
+	@scripts/lint $(BUILD)
+
+format:
+	@scripts/install-deps lint
+	@scripts/lint --fix
+
+# `make bench PART=veth` runs one part.
+bench: configure-tests
+	@scripts/install-deps bench
+	@$(BUILD_TARGET) bench
+	@$(AS_ROOT) $(BUILD)/tests/bench $(PART)
+
+clean:
+	rm -rf $(BUILD) || $(AS_ROOT) rm -rf $(BUILD)
