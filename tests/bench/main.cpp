@@ -9,7 +9,8 @@ int main(int argc, char** argv) try {
   const std::vector<std::pair<std::string, std::function<void()>>> parts = {
       {"programs", [&] { time_programs(filter); }},
       {"veth", time_over_veth},
-      {"capacity", measure_capacity}};
+      {"capacity", measure_capacity},
+      {"accuracy", [&] { measure_accuracy(filter); }}};
   tollgate::lab::isolate();
   pin_to_cpu(0);
   for (const auto& [name, run] : parts) {

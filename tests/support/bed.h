@@ -17,6 +17,7 @@ class Bed {
   explicit Bed(std::unique_ptr<Tables> owned, uint64_t seed = 1)
       : tables(std::move(owned)), plane(*tables, [this] { return now(); }, std::mt19937_64(seed)) {
     set_time(kStartOfTime);
+    plane.utc_offset = 0;
   }
 
   void install(const std::string& rules, const Pauses& pauses = {}) {

@@ -69,7 +69,8 @@ class SavedState : public testing::Test {
 TEST_F(SavedState, FormatOneOpens) {
   replace_file(state.path() / "paused", "{\"all\":true,\"format\":1,\"rules\":[\"api\"]}\n");
   replace_file(state.path() / "rules",
-               "{\"file_digest\":\"d\",\"format\":1,\"origin\":\"o\"}\nrules: []");
+               "{\"file_digest\":\"d\",\"format\":1,\"origin\":\"o\",\"fleet\":\"\",\"version\":3}"
+               "\nrules: []");
   EXPECT_FALSE(state.load_pauses().covers("api"));
   EXPECT_TRUE(state.load_pauses().covers("any other"));
   EXPECT_EQ(state.load_rules().value_or(SavedRules{}).text, "rules: []");

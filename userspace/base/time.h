@@ -28,6 +28,16 @@ inline Nanos read_clock(clockid_t clock) {
 
 inline Nanos monotonic_now() { return read_clock(CLOCK_MONOTONIC); }
 
+struct ClockReading {
+  int64_t utc_offset;
+  Nanos error;  // at most
+};
+
+// What to add to a monotonic time to get UTC, by this host's clock.
+inline int64_t local_utc_offset() {
+  return static_cast<int64_t>(read_clock(CLOCK_REALTIME) - monotonic_now());
+}
+
 // The length of a jiffy.
 inline Nanos kernel_tick() {
   timespec resolution{};

@@ -98,9 +98,12 @@ std::string format_status(const json& status) {
   line("table", fmt::format("{:.1f}% of {} slots in use; evictions: {}",
                             100 * table.at("occupancy").get<double>(), cell(table.at("slots")),
                             cell(table.at("evictions"))));
-  line("rules", "from " + cell(status.at("rules_origin")));
-  if (!status.at("rules_error").is_null()) {
-    line("warning", cell(status.at("rules_error")));
+  line("rules", fmt::format("version {}, from {}", cell(status.at("rules_version")),
+                            cell(status.at("rules_origin"))));
+  for (const char* warning : {"rules_error", "rules_file_differs"}) {
+    if (!status.at(warning).is_null()) {
+      line("warning", cell(status.at(warning)));
+    }
   }
   text += "\n" + format_table(status.at("rules"), {"name", "count", "limit", "scope", "state",
                                                    "allowed", "limited", "shadow_limited"});

@@ -8,7 +8,8 @@
 #include "base/crypto.h"
 #include "base/files.h"
 #include "daemon/host.h"
-#include "fleet/syncer.h"
+#include "daemon/rule_source.h"
+#include "fleet/rule_store.h"
 #include "http/server.h"
 #include "rules/parse.h"
 
@@ -16,24 +17,6 @@ namespace tollgate {
 namespace {
 
 constexpr const char* kJson = "application/json";
-
-SavedRules read_rules_file(const std::filesystem::path& path) {
-  std::string text = read_file(path, kMaxRuleFileBytes);
-  const std::string digest = short_digest(text);
-  return {std::move(text), path.string(), digest};
-}
-
-// A restart keeps what `rules apply` installed, unless the file has been edited since.
-SavedRules rules_to_start_with(const DaemonOptions& options, const StateDir& state) {
-  SavedRules file = read_rules_file(options.rules_file);
-  std::optional<SavedRules> saved = state.load_rules();
-  if (!saved || saved->file_digest != file.file_digest || saved->text == file.text) {
-    return file;
-  }
-  spdlog::warn("keeping the rules that were applied after {} was read; SIGHUP goes back to it",
-               file.origin);
-  return std::move(*saved);
-}
 
 Fd take_over(const StateDir& state) {
   state.create();
@@ -58,8 +41,10 @@ class Daemon {
       : options_(options),
         state_(options.state_dir),
         lock_(take_over(state_)),
-        source_(rules_to_start_with(options, state_)) {
-    RuleFile rules = parse_rules(source_.text, source_.origin);
+        file_(read_rules_file(options)) {
+    std::optional<SavedRules> saved = state_.load_rules();
+    ChosenRules chosen =
+        !saved || file_wins(file_, *saved, false) ? file_ : choose(std::move(*saved));
     // Whatever can fail comes before the kernel is touched.
     std::optional<Connector> connector;
     std::optional<KeyNames> names;
@@ -68,11 +53,17 @@ class Daemon {
       names.emplace(options.fleet->prefix, options.fleet->secret);
     }
     listen();
-    host_ = std::make_unique<Host>(options, state_, std::move(rules));
-    remember_rules();
+    host_ = std::make_unique<Host>(options, state_, std::move(chosen.rules));
+    remember(std::move(chosen.source));
     if (connector && names) {
       syncer_ = std::make_unique<Syncer>(io_, host_->plane(), std::move(*connector),
                                          std::move(*names), host_id(state_));
+      rule_store_ = std::make_unique<RuleStore>(
+          io_, *syncer_,
+          RuleStore::Local{[this] { return VersionedRules{source_.version, source_.text}; },
+                           [this](VersionedRules rules) {
+                             install(choose(successor(std::move(rules), "the fleet")));
+                           }});
     } else {
       Controller::go_alone(host_->plane(), monotonic_now());
     }
@@ -100,22 +91,71 @@ class Daemon {
   Status status() {
     Status status = host_->status();
     status.rules_origin = source_.origin;
-    status.rules_error = reload_error_;
+    status.rules_error =
+        reload_error_.empty() && rule_store_ ? rule_store_->problem() : reload_error_;
+    status.file_differs = file_difference_;
     if (syncer_) {
       status.store = syncer_->status();
     }
     return status;
   }
 
-  void install(SavedRules source) {
-    host_->install(parse_rules(source.text, source.origin));
-    source_ = std::move(source);
-    reload_error_.clear();
-    remember_rules();
+  [[nodiscard]] SavedRules successor(VersionedRules rules, const char* origin) const {
+    return {std::move(rules.text), origin, file_.source.file_digest, file_.source.fleet,
+            rules.version};
   }
 
-  void remember_rules() {
-    spdlog::info("rules in force: {}, from {}", host_->rules().rules.size(), source_.origin);
+  void install(ChosenRules chosen) {
+    host_->install(std::move(chosen.rules));
+    remember(std::move(chosen.source));
+  }
+
+  Task<> apply(std::string text) {
+    const uint64_t seen_version = source_.version;
+    ChosenRules chosen = choose(successor({seen_version + 1, std::move(text)}, "rules apply"));
+    if (rule_store_) {
+      check_installable(chosen.rules);
+      co_await rule_store_->publish({chosen.source.version, chosen.source.text}, seen_version);
+    }
+    // The fleet's announcement of these rules, or of later ones, may have come first.
+    if (chosen.source.version > source_.version) {
+      install(std::move(chosen));
+    }
+  }
+
+  void reload_file() {
+    ChosenRules file = read_rules_file(options_);
+    check_installable(file.rules);
+    file_ = std::move(file);
+    reload_error_.clear();
+    if (file_wins(file_, source_, true)) {
+      install(file_);
+    } else {
+      compare_with_file();
+    }
+    if (rule_store_) {
+      rule_store_->look_again();
+    }
+  }
+
+  void compare_with_file() {
+    file_difference_.clear();
+    if (!have_same_effect(file_.rules, host_->rules())) {
+      file_difference_ = fmt::format(
+          "{} is not what is in force; {} would make it so", file_.source.origin,
+          options_.fleet
+              ? fmt::format("`rules apply`, or `version: {}` and SIGHUP,", source_.version + 1)
+              : "SIGHUP");
+      spdlog::warn(file_difference_);
+    }
+  }
+
+  void remember(SavedRules source) {
+    source_ = std::move(source);
+    spdlog::info("rules in force: {}, version {}, from {}", host_->rules().rules.size(),
+                 source_.version, source_.origin);
+    host_->warn_of_idle_rules();
+    compare_with_file();
     try {
       state_.save(source_);
     } catch (const Error& error) {
@@ -145,7 +185,7 @@ class Daemon {
       co_return Response{200, status_json(status()), kJson};
     }
     if (route == "PUT /v1/rules") {
-      install({std::move(request.body), "rules apply", source_.file_digest});
+      co_await apply(std::move(request.body));
     }
     if (route == "PUT /v1/rules" || route == "GET /v1/rules") {
       co_return Response{200, rules_json(host_->rules()), kJson};
@@ -167,7 +207,7 @@ class Daemon {
   Task<> handle_signals() {
     while (co_await signals_.async_wait(asio::use_awaitable) == SIGHUP) {
       try {
-        install(read_rules_file(options_.rules_file));
+        reload_file();
       } catch (const std::runtime_error& error) {
         reload_error_ = error.what();
         spdlog::error("keeping the running rules: {}", reload_error_);
@@ -180,22 +220,33 @@ class Daemon {
   }
 
   Task<> look_after() {
-    do {
-      co_await sleep_for(kSecond);
-    } while (host_->look_after());
+    for (bool attached = true; attached; co_await sleep_for(kSecond)) {
+      try {
+        attached = host_->look_after();
+        // In a fleet only Redis's clock counts, so that one host's wrong time mints nothing.
+        if (const auto reading = syncer_ ? syncer_->clock() : ClockReading{local_utc_offset(), 0}) {
+          host_->follow_clock(*reading);
+        }
+      } catch (const std::runtime_error& error) {
+        spdlog::error(error.what());
+      }
+    }
     co_await stop_after_answering();
   }
 
   const DaemonOptions& options_;
   StateDir state_;
   Fd lock_;
+  ChosenRules file_;
   SavedRules source_;
+  std::string file_difference_;
   std::string reload_error_;
   std::unique_ptr<Host> host_;
   // Coroutines left in the loop are destroyed with it, after the syncer whose timers they await.
   asio::io_context io_{1};
   asio::signal_set signals_{io_, SIGHUP, SIGINT, SIGTERM};
   std::unique_ptr<Syncer> syncer_;
+  std::unique_ptr<RuleStore> rule_store_;
 };
 
 }  // namespace

@@ -51,13 +51,14 @@ std::unique_ptr<Tables> Host::make_tables(const DaemonOptions& options) {
 }
 
 void Host::install_in_plane(const RuleFile& rules) {
-  {
-    // `pause` writes to the rule set that is in force, so it must not come during the swap.
-    const Fd lock = state_.lock_pauses();
-    plane_.install(rules, state_.load_pauses());
-  }
+  // `pause` writes to the rule set that is in force, so it must not come during the swap.
+  const Fd lock = state_.lock_pauses();
+  plane_.install(rules, state_.load_pauses());
+}
+
+void Host::warn_of_idle_rules() const {
   std::map<std::string, std::vector<std::string_view>> idle_rules;
-  for (const Rule& rule : rules.rules) {
+  for (const Rule& rule : rules_.rules) {
     idle_rules[why_not_enforced(rule)].push_back(rule.name);
   }
   idle_rules.erase("");
@@ -79,6 +80,20 @@ void Host::update_egress() {
     hooks_->want_egress(std::ranges::any_of(rules_.rules, [](const Rule& rule) {
       return rule.counts_packets() && rule.match.any_port;
     }));
+  }
+}
+
+void Host::follow_clock(ClockReading reading) {
+  constexpr Nanos kTolerance = 2 * kMillisecond;
+  if (plane_.utc_offset && static_cast<Nanos>(std::abs(reading.utc_offset - *plane_.utc_offset)) <=
+                               reading.error + kTolerance) {
+    return;
+  }
+  plane_.utc_offset = reading.utc_offset;
+  if (std::ranges::any_of(rules_.rules, [](const Rule& rule) {
+        return rule.algorithm != Algorithm::kTokenBucket;
+      })) {
+    install_in_plane(rules_);
   }
 }
 

@@ -16,9 +16,12 @@ class Host {
 
   // All or nothing.
   void install(RuleFile rules);
+  // Moves the ends of windows if they are further from UTC's than this reading could be.
+  void follow_clock(ClockReading reading);
   // Puts back hooks that have gone. False once `detach` has removed the pins.
   bool look_after();
   void detach() const;
+  void warn_of_idle_rules() const;
 
   [[nodiscard]] Plane& plane() { return plane_; }
   [[nodiscard]] const RuleFile& rules() const { return rules_; }

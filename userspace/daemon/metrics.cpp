@@ -55,6 +55,8 @@ void add_rules(Page& page, const Status& status) {
     page.add(entry.paused, {{"rule", entry.rule->name}});
   }
   page.gauge("rules_version", "The version of the rules in force.").add(status.rules_version);
+  page.gauge("rules_file_differs", "1 if the --rules file is not what is in force.")
+      .add(!status.file_differs.empty());
   page.gauge("rules_reload_failed", "1 if the last reload was refused.")
       .add(!status.rules_error.empty());
 }

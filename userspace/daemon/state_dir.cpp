@@ -109,12 +109,17 @@ void StateDir::save(const Pauses& pauses) const {
 
 std::optional<SavedRules> StateDir::load_rules() const {
   return read_record<SavedRules>(path_ / kRulesFile, [](const json& header, std::string text) {
-    return SavedRules{std::move(text), header.at("origin"), header.at("file_digest")};
+    return SavedRules{std::move(text), header.at("origin"), header.at("file_digest"),
+                      header.at("fleet"), header.at("version")};
   });
 }
 
 void StateDir::save(const SavedRules& rules) const {
-  write_record(path_ / kRulesFile, {{"origin", rules.origin}, {"file_digest", rules.file_digest}},
+  write_record(path_ / kRulesFile,
+               {{"origin", rules.origin},
+                {"file_digest", rules.file_digest},
+                {"fleet", rules.fleet},
+                {"version", rules.version}},
                rules.text);
 }
 

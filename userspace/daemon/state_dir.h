@@ -14,6 +14,8 @@ struct SavedRules {
   std::string text;
   std::string origin;       // for people: where the text came from
   std::string file_digest;  // of the --rules file at that time, to tell when it has been edited
+  std::string fleet;        // whose version this is; empty for a host alone
+  uint64_t version = 0;
 };
 
 class StateDir {

@@ -21,7 +21,8 @@ struct Status {
   bool ready = false;
   std::string rules_origin;
   uint64_t rules_version = 0;
-  std::string rules_error;  // why the last reload was refused
+  std::string rules_error;   // why the last reload was refused
+  std::string file_differs;  // how the --rules file stands, if it is not what is in force
   std::vector<RuleStatus> rules;
   std::vector<Attachment> interfaces;
   size_t table_slots = 0;

@@ -70,6 +70,7 @@ std::string status_json(const Status& status) {
                {"rules", rules},
                {"rules_origin", status.rules_origin},
                {"rules_version", status.rules_version},
+               {"rules_file_differs", text_or_null(status.file_differs)},
                {"rules_error", text_or_null(status.rules_error)},
                {"table",
                 {{"slots", status.table_slots},

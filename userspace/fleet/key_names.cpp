@@ -36,6 +36,13 @@ Block transform(EVP_CIPHER_CTX* cipher, Block block) {
 
 tg_key swap_order(tg_key key) { return {htobe64(key.high), htobe64(key.low)}; }
 
+// The parts of a split bucket lie in consecutive groups.
+Block name_block(EVP_CIPHER_CTX* cipher, tg_key key, uint8_t part) {
+  Block block = transform(cipher, std::bit_cast<Block>(swap_order(key)));
+  block[0] += part;
+  return block;
+}
+
 }  // namespace
 
 KeyNames::KeyNames(std::string_view prefix, std::string_view secret)
@@ -50,16 +57,17 @@ KeyNames::KeyNames(std::string_view prefix, std::string_view secret)
   }
 }
 
-uint8_t KeyNames::group_of(tg_key key) const {
-  return transform(encrypt_.get(), std::bit_cast<Block>(swap_order(key)))[0];
+uint8_t KeyNames::group_of(tg_key key, uint8_t part) const {
+  return name_block(encrypt_.get(), key, part)[0];
 }
 
 std::string KeyNames::hash_tag(uint8_t group) { return to_hex({&group, 1}); }
 
-std::string KeyNames::bucket(tg_key key, std::string_view rule) const {
-  const std::string hex = to_hex(transform(encrypt_.get(), std::bit_cast<Block>(swap_order(key))));
+std::string KeyNames::bucket(tg_key key, std::string_view rule, uint8_t part) const {
+  const std::string hex = to_hex(name_block(encrypt_.get(), key, part));
   const std::string_view digits = hex;
-  return fmt::format("{}b:{{{}}}{}:{}", stem_, digits.substr(0, 2), digits.substr(2), rule);
+  return fmt::format("{}b:{{{}}}{}:{}{}", stem_, digits.substr(0, 2), digits.substr(2), rule,
+                     part == 0 ? "" : fmt::format("#{}", part));
 }
 
 std::string KeyNames::hosts(uint8_t group) const {
@@ -80,8 +88,13 @@ std::optional<KeyNames::Bucket> KeyNames::parse_bucket(std::string_view name) co
       return std::nullopt;
     }
   }
+  name.remove_prefix(kClientLength);
+  const size_t mark = std::min(name.find('#'), name.size());
+  uint8_t part = 0;
+  std::from_chars(name.begin() + std::min(mark + 1, name.size()), name.end(), part);
+  block[0] -= part;
   return Bucket{swap_order(std::bit_cast<tg_key>(transform(decrypt_.get(), block))),
-                name.substr(kClientLength)};
+                name.substr(0, mark)};
 }
 
 }  // namespace tollgate

@@ -19,9 +19,12 @@ class KeyNames {
  public:
   KeyNames(std::string_view prefix, std::string_view secret);
 
-  [[nodiscard]] uint8_t group_of(tg_key key) const;
-  [[nodiscard]] std::string bucket(tg_key key, std::string_view rule) const;
+  [[nodiscard]] uint8_t group_of(tg_key key, uint8_t part = 0) const;
+  [[nodiscard]] std::string bucket(tg_key key, std::string_view rule, uint8_t part = 0) const;
   [[nodiscard]] std::string hosts(uint8_t group) const;
+  // In group 0.
+  [[nodiscard]] std::string rules() const { return stem_ + "rules:{" + hash_tag(0) + "}"; }
+  [[nodiscard]] std::string rules_channel() const { return stem_ + "rules"; }
   [[nodiscard]] std::string hot_channel() const { return stem_ + "hot"; }
   // The part of a name that decides its slot in a Cluster.
   [[nodiscard]] static std::string hash_tag(uint8_t group);

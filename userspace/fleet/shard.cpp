@@ -3,16 +3,15 @@
 #include <map>
 
 #include "fleet/scripts.h"
+#include "leases/tuning.h"
 #include "redis/topology.h"
 
 namespace tollgate {
 namespace {
 
-constexpr Nanos kHeartbeatEvery = 200 * kMillisecond;
+using namespace tuning;
+
 constexpr Nanos kReconnectAfter = 100 * kMillisecond;
-constexpr Nanos kFailingAfter = 750 * kMillisecond;
-// Rounds start at least this far apart, so that reports gather into batches.
-constexpr Nanos kRoundEvery = kMillisecond;
 constexpr size_t kMostReportsPerRound = 4 * kMostReportsPerCall;
 
 }  // namespace
@@ -154,6 +153,9 @@ Task<> Shard::round() {
       redirected_ = true;
     } else if (!heartbeat.is_text()) {
       hosts_ = static_cast<size_t>(heartbeat.at(0).integer());
+      const Nanos time =
+          heartbeat.at(1).integer() * kSecond + heartbeat.at(2).integer() * kMicrosecond;
+      clock_ = {static_cast<int64_t>(time - (started + (now - started) / 2)), (now - started) / 2};
     }
   }
   for (; !in_flight_.empty(); in_flight_.pop_front()) {
@@ -184,7 +186,7 @@ void Shard::finish(const Call& call, const Reply& reply, Nanos now) {
     }
     return;
   }
-  const std::vector<Answer> answers = read_answers(reply.text(), call.reports.size());
+  const std::vector<Answer> answers = read_answers(reply.text(), call.reports, context_.plane);
   ++context_.totals.calls;
   context_.totals.keys += answers.size();
   for (size_t i = 0; i < answers.size(); ++i) {

@@ -51,6 +51,7 @@ class Shard : public std::enable_shared_from_this<Shard> {
   // Not merely slow to start.
   [[nodiscard]] bool is_failing(Nanos now) const;
   [[nodiscard]] size_t hosts() const { return hosts_; }
+  [[nodiscard]] std::optional<ClockReading> clock() const { return clock_; }
   [[nodiscard]] const std::string& last_error() const { return last_error_; }
 
  private:
@@ -80,6 +81,7 @@ class Shard : public std::enable_shared_from_this<Shard> {
   Nanos ok_at_ = 0;
   Nanos heartbeat_at_ = 0;
   size_t hosts_ = 0;
+  std::optional<ClockReading> clock_;
   std::string last_error_;
   bool idle_ = false;
   bool retired_ = false;

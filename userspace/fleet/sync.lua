@@ -1,54 +1,123 @@
 -- Applies one host's reports to the fleet's buckets and grants its leases, atomically.
 -- KEYS: the buckets. ARGV[1]: a report for each. ARGV[2]: the settings. ARGV[3]: the channel.
 -- Returns an answer for each. sync_call.cpp packs and unpacks the other end.
-local REPORT, ANSWER, BUCKET = '<ddddddB', '<dd', '<ddddd'
-local pack, unpack_from, max, min = struct.pack, struct.unpack, math.max, math.min
+local REPORT, LIMIT, ANSWER, BUCKET, HOLD = '<ddddB', '<ddddBB', '<dddddd', '<dddddd', '<I4dd'
+local SLIDING, WEEK = 2, 604800
+local pack, unpack_from, call = struct.pack, struct.unpack, redis.call
 
-local time = redis.call('TIME')
+local time = call('TIME')
 local now = time[1] + time[2] / 1e6
-local lease_span, longest_wait, announce_every = unpack_from('<ddd', ARGV[2])
-local stored = redis.call('MGET', unpack(KEYS))
-local reports, offset, answers, hot = ARGV[1], 1, {}, {}
+local lease_span, longest_wait, announce_every, strict_lease = unpack_from('<dddd', ARGV[2])
+local stored = call('MGET', unpack(KEYS))
+local reports, offset, answers, hot = ARGV[1], 1, {}, nil
+local rate, burst, cost, window, algorithm, strict
 
-for i, key in ipairs(KEYS) do
-  local rate, burst, used, age, want, known_spent, catching_up
-  rate, burst, used, age, want, known_spent, catching_up, offset =
-    unpack_from(REPORT, reports, offset)
-
-  local spent, heat, announced = max(used, 0), 0, 0
-  if stored[i] then
-    local at, old_burst
-    spent, heat, at, announced, old_burst = unpack_from(BUCKET, stored[i])
-    if burst < old_burst then spent = min(spent, burst) end
-    local refill = rate * max(now - at, 0)
-    -- Use is charged at the earliest that it can have happened, so a late report costs no more.
-    spent = max(max(spent - refill, -rate * age) + used, 0)
-    heat = max(heat - refill / 2, 0)
-  else
-    spent = max(spent - rate * age, 0)
+-- Ends the host's lease and any that have run out. Returns what they spent, and the rest.
+local function settle_holds(bucket, position, ended, handed_back)
+  local used, held, holds = 0, 0, ''
+  while bucket and position <= #bucket do
+    local lease, amount, expires, after = unpack_from(HOLD, bucket, position)
+    if lease == ended then
+      used = used + math.max(amount - handed_back, 0)
+    elseif expires <= now then
+      used = used + amount
+    else
+      held, holds = held + amount, holds .. string.sub(bucket, position, after - 1)
+    end
+    position = after
   end
-  if catching_up == 1 or not stored[i] then spent = max(spent, known_spent) end
-
-  -- A lease is a place in the queue for tokens yet to come. With room to spare none is needed.
-  local room, granted = burst - spent, 0
-  if want > 0 and room < min(burst, max(2 * want, rate * lease_span)) and
-      1 - room <= rate * longest_wait then
-    granted = want
-  end
-  answers[i] = pack(ANSWER, spent, granted)
-  spent = spent + granted
-
-  -- Heat drains at half the rate, since the hosts may be keeping quiet about the other half.
-  heat = min(heat + max(used + granted, 0), burst)
-  if heat >= burst / 2 and (now - announced >= announce_every or now < announced) then
-    announced = now
-    hot[#hot + 1] = pack('<ds', spent, key)
-  end
-
-  local seconds = max(spent, 2 * heat) / rate + announce_every
-  redis.call('SET', key, pack(BUCKET, spent, heat, now, announced, burst),
-    'PX', string.format('%d', min(seconds, 1e10) * 1000))
+  return used, held, holds
 end
 
-if #hot > 0 then redis.call('PUBLISH', ARGV[3], table.concat(hot)) end
+-- Brings the counts of the window that held `at` up to now. Overshoot is repaid by the next.
+local function roll(spent, previous, at)
+  local shift = window % WEEK == 0 and 3 * 86400 or 0 -- weeks begin on Monday
+  local index = math.floor((now + shift) / window)
+  local ended = index - math.floor((at + shift) / window)
+  if ended > 0 then
+    spent = math.max(spent - (ended - 1) * burst, 0)
+    previous = algorithm == SLIDING and math.min(spent, burst) or 0
+    spent = math.max(spent - burst, 0)
+  end
+  return spent, previous, (index + 1) * window - now - shift
+end
+
+local function wait_in_window(spent, previous, left, room)
+  if spent + cost <= burst then return (cost - room) / previous * window end
+  local next_wait = algorithm == SLIDING and (spent + cost - burst) / burst or
+    math.ceil((spent + cost) / burst) - 2
+  return left + next_wait * window
+end
+
+for i = 1, #KEYS do
+  local used, age, want, known_spent, flags, ended, new_lease
+  used, age, want, known_spent, flags, offset = unpack_from(REPORT, reports, offset)
+  if flags >= 2 then
+    rate, burst, cost, window, algorithm, strict, offset = unpack_from(LIMIT, reports, offset)
+  end
+
+  local bucket = stored[i]
+  local spent, previous, heat, at, announced, old_burst, position = 0, 0, 0, now - age, 0, burst, 0
+  if bucket then
+    spent, previous, heat, at, announced, old_burst, position = unpack_from(BUCKET, bucket)
+    if spent > burst and burst < old_burst then spent = burst end
+  end
+  local held, holds = 0, nil
+  if strict == 1 then
+    ended, new_lease, offset = unpack_from('<I4I4', reports, offset)
+    used, held, holds = settle_holds(bucket, position, ended, -used)
+  end
+
+  -- Use is charged at the earliest that it can have happened, so a late report costs no more.
+  local refill, left = at < now and rate * (now - at) or 0, 0
+  if window == 0 then
+    spent = spent - refill
+    if spent < -rate * age then spent = -rate * age end
+    spent = spent + used
+  else
+    spent, previous, left = roll(spent, math.min(previous, burst), at)
+    if age <= window - left then
+      spent = spent + used
+    elseif algorithm == SLIDING then
+      previous = math.min(previous + used, burst)
+    end
+  end
+  if spent < 0 then spent = 0 end
+  if spent < known_spent and (flags % 2 == 1 or not bucket) then spent = known_spent end
+
+  local room, wait, granted = burst - spent - held, 0, 0
+  if previous > 0 then room = room - previous * left / window end
+  if room < cost then
+    wait = window == 0 and (cost - room) / rate or wait_in_window(spent + held, previous, left, room)
+  end
+  if holds then
+    granted = math.max(math.min(want, math.floor(room / cost + 1e-9) * cost), 0)
+    if granted > 0 then holds = holds .. pack(HOLD, new_lease, granted, now + strict_lease + 1) end
+  elseif want > 0 and wait <= longest_wait and room < burst and
+      (room < 2 * want or room < rate * lease_span) then
+    -- A lease is a place in the queue for tokens yet to come. With room to spare none is needed.
+    granted = want
+  end
+  answers[i] = pack(ANSWER, spent, granted, room, wait, previous, left)
+  if holds then held = held + granted else spent = spent + granted end
+
+  -- Heat drains at half the rate, since the hosts may be keeping quiet about the other half.
+  heat = heat - refill / 2
+  if heat < 0 then heat = 0 end
+  heat = heat + used + granted
+  if heat >= burst / 2 then
+    if heat > burst then heat = burst end
+    if not holds and (now - announced >= announce_every or now < announced) then
+      announced = now
+      hot = (hot or '') .. pack('<ds', spent, KEYS[i])
+    end
+  end
+
+  local seconds = (spent + held + 2 * heat) / rate + 2 * window + announce_every
+  bucket = pack(BUCKET, spent, previous, heat, at > now and at or now, announced, burst)
+  call('SETEX', KEYS[i], string.format('%d', seconds < 1e10 and seconds or 1e10),
+    holds and bucket .. holds or bucket)
+end
+
+if hot then call('PUBLISH', ARGV[3], hot) end
 return table.concat(answers)

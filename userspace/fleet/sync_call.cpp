@@ -11,18 +11,28 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-void pack(std::string& packed, std::initializer_list<double> values) {
-  packed.append(reinterpret_cast<const char*>(std::data(values)), values.size() * sizeof(double));
+template <typename... Values>
+void pack(std::string& packed, Values... values) {
+  (packed.append(reinterpret_cast<const char*>(&values), sizeof(values)), ...);
 }
 
-double take_amount(std::string_view& packed) {
+double take_number(std::string_view& packed) {
   double value = 0;
   std::memcpy(&value, packed.data(), sizeof(value));
   packed.remove_prefix(sizeof(value));
-  if (!std::isfinite(value) || value < 0) {
+  if (!std::isfinite(value)) {
     throw Error("Redis holds a bucket that tollgate did not write");
   }
   return value;
+}
+
+// Each part of a split bucket has its share of the limit.
+void pack_limit(std::string& packed, const tg_meter& meter) {
+  const auto unit = static_cast<double>(meter.unit);
+  pack(packed, units_per_second(meter) / unit / meter.split,
+       static_cast<double>(meter.burst) / unit / meter.split,
+       static_cast<double>(meter.fixed_cost + meter.cost_per_byte) / unit,
+       to_seconds(meter.window_ns), meter.algorithm, meter.strict);
 }
 
 }  // namespace
@@ -32,27 +42,46 @@ Command sync_command(const std::string& script_sha, std::span<const Report> repo
   Command command = {"EVALSHA", script_sha, std::to_string(reports.size())};
   command.reserve(reports.size() + 6);
   std::string packed;
+  uint32_t last_id = 0;
   for (const Report& report : reports) {
-    command.push_back(names.bucket(report.key, plane.name(tg_meter_id_of(report.tag))));
-    pack(packed, {report.rate, report.burst, report.used, to_seconds(report.age), report.want,
-                  report.known_spent});
-    packed += static_cast<char>(report.catching_up);
+    enum Flags : uint8_t { kCatchingUp = 1, kLimitFollows = 2 };
+    const uint32_t id = tg_meter_id_of(report.tag);
+    const tg_meter& meter = plane.meter(id);
+    const bool new_limit = std::exchange(last_id, id) != id;
+    command.push_back(names.bucket(report.key, plane.name(id), report.part));
+    pack(packed, report.used, to_seconds(report.age), report.want, report.known_spent / meter.split,
+         static_cast<uint8_t>((report.catching_up ? kCatchingUp : 0) |
+                              (new_limit ? kLimitFollows : 0)));
+    if (new_limit) {
+      pack_limit(packed, meter);
+    }
+    if (meter.strict != 0) {
+      pack(packed, report.ended_lease, report.new_lease);
+    }
   }
   command.push_back(std::move(packed));
-  pack(command.emplace_back(), {to_seconds(tuning::kLeaseSpan), to_seconds(tuning::kLongestWait),
-                                to_seconds(tuning::kAnnounceEvery)});
+  pack(command.emplace_back(), to_seconds(tuning::kLeaseSpan), to_seconds(tuning::kLongestWait),
+       to_seconds(tuning::kAnnounceEvery), to_seconds(tuning::kStrictLeaseLasts));
   command.push_back(names.hot_channel());
   return command;
 }
 
-std::vector<Answer> read_answers(std::string_view packed, size_t expected) {
-  if (packed.size() != expected * sizeof(Answer)) {
-    throw Error("the sync script answered with {} bytes for {} keys", packed.size(), expected);
+std::vector<Answer> read_answers(std::string_view packed, std::span<const Report> reports,
+                                 const Plane& plane) {
+  if (packed.size() != reports.size() * sizeof(Answer)) {
+    throw Error("the sync script answered with {} bytes for {} keys", packed.size(),
+                reports.size());
   }
-  std::vector<Answer> answers(expected);
-  for (Answer& answer : answers) {
-    answer.spent = take_amount(packed);
-    answer.granted = take_amount(packed);
+  std::vector<Answer> answers;
+  answers.reserve(reports.size());
+  for (const Report& report : reports) {
+    const double parts = plane.meter(tg_meter_id_of(report.tag)).split;
+    answers.push_back({.spent = take_number(packed) * parts,
+                       .granted = take_number(packed),
+                       .room = take_number(packed) * parts,
+                       .wait = take_number(packed),
+                       .previous = take_number(packed) * parts,
+                       .window_left = take_number(packed)});
   }
   return answers;
 }
@@ -60,12 +89,13 @@ std::vector<Answer> read_answers(std::string_view packed, size_t expected) {
 void hear_announcement(std::string_view packed, const Plane& plane, const KeyNames& names,
                        Controller& controller, Nanos now) {
   while (packed.size() > sizeof(double)) {
-    const double spent = take_amount(packed);
+    const double spent = take_number(packed);
     const std::string_view name = packed.substr(0, packed.find('\0'));
     packed.remove_prefix(std::min(name.size() + 1, packed.size()));
     if (const auto bucket = names.parse_bucket(name)) {
       if (const auto meter_id = plane.meter_id(bucket->rule)) {
-        controller.hear_of_hot_key(*meter_id, bucket->key, spent, now);
+        controller.hear_of_hot_key(*meter_id, bucket->key, spent * plane.meter(*meter_id).split,
+                                   now);
       }
     }
   }

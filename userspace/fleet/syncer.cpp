@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/crypto.h"
+
 namespace tollgate {
 namespace {
 
@@ -21,7 +23,7 @@ Syncer::Syncer(asio::io_context& io, Plane& plane, Connector connector, KeyNames
     : plane_(plane),
       names_(std::move(names)),
       connector_(std::move(connector)),
-      controller_(plane, monotonic_now()),
+      controller_(plane, monotonic_now(), secret_random()),
       context_{.plane = plane,
                .controller = controller_,
                .names = names_,
@@ -112,8 +114,9 @@ bool Syncer::route_due_accounts() {
   // Before the first answer nothing is known of the store, so its accounts are left to wait.
   if (!shards_.empty() || !discovery_error_.empty()) {
     controller_.poll(monotonic_now(), [&](const DueAccount& due) {
-      route({.account = due.index, .group = names_.group_of(due.key), .urgent = due.urgent},
-            nullptr);
+      route(
+          {.account = due.index, .group = names_.group_of(due.key, due.part), .urgent = due.urgent},
+          nullptr);
       found = true;
     });
   }
@@ -148,6 +151,7 @@ Task<> Syncer::answer_doorbell() {
 
 // In a Cluster every server hears every message, so any one that is up will do.
 Task<> Syncer::listen() {
+  std::string last_cause;
   for (;; co_await sleep_for(kHealthEvery)) {
     const auto found = std::ranges::find_if(
         shards_, [](const auto& entry) { return entry.second->is_up(monotonic_now()); });
@@ -157,7 +161,7 @@ Task<> Syncer::listen() {
     const std::shared_ptr<Shard> shard = found->second;
     try {
       const auto connection = co_await connector_.connect(shard->endpoint());
-      (co_await connection->call({"SUBSCRIBE", names_.hot_channel()})).throw_if_error();
+      co_await connection->send({"SUBSCRIBE", names_.hot_channel(), names_.rules_channel()});
       for (bool pinged = false; shard->is_up(monotonic_now());) {
         const std::optional<Reply> message = co_await connection->listen(kSecond);
         if (!message && pinged) {
@@ -166,6 +170,8 @@ Task<> Syncer::listen() {
         pinged = !message;
         if (!message) {
           co_await connection->send({"PING"});
+        } else if (message->at(1).text() == names_.rules_channel()) {
+          on_rules_announced();
         } else if (message->at(0).text() == "message") {
           hear_announcement(message->at(2).text(), plane_, names_, controller_, monotonic_now());
           pump_alarm_.cancel();
@@ -173,7 +179,11 @@ Task<> Syncer::listen() {
       }
     } catch (const std::runtime_error& error) {
       ++context_.totals.errors;
-      spdlog::debug("cannot listen to {}: {}", to_string(shard->endpoint()), describe_error(error));
+      if (const std::string cause = describe_error(error);
+          std::exchange(last_cause, cause) != cause) {
+        spdlog::warn("cannot hear of hot keys and new rules from {}: {}",
+                     to_string(shard->endpoint()), cause);
+      }
     }
   }
 }
@@ -216,6 +226,16 @@ void Syncer::publish_health() {
       spdlog::info("sharing limits through Redis at {}", connector_.url().describe());
     }
   }
+}
+
+std::optional<Endpoint> Syncer::master_of_group(uint8_t group) const {
+  const Shard* shard = shard_of_group_.at(group);
+  return shard != nullptr ? std::optional(shard->endpoint()) : std::nullopt;
+}
+
+std::optional<ClockReading> Syncer::clock() const {
+  const Shard* shard = shard_of_group_.front();
+  return shard != nullptr ? shard->clock() : std::nullopt;
 }
 
 StoreStatus Syncer::status() const {

@@ -16,6 +16,14 @@ class Syncer {
          std::string host_id);
 
   [[nodiscard]] StoreStatus status() const;
+  [[nodiscard]] const KeyNames& names() const { return names_; }
+  [[nodiscard]] const Connector& connector() const { return connector_; }
+  [[nodiscard]] std::optional<Endpoint> master_of_group(uint8_t group) const;
+  // Redis's clock, once it has been read.
+  [[nodiscard]] std::optional<ClockReading> clock() const;
+
+  // Also called when an announcement may have been missed.
+  std::function<void()> on_rules_announced = [] {};
 
  private:
   Task<> follow_topology();

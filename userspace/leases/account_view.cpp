@@ -12,8 +12,8 @@ constexpr uint64_t kGrainMask = -uint64_t{TG_GRAIN};
 
 // Debt is capped well inside the horizon, past which a bucket would read as full.
 uint64_t level_for(const tg_meter& meter, double units) {
-  return static_cast<uint64_t>(std::clamp(units, 0.0, static_cast<double>(meter.horizon) / 2)) &
-         kGrainMask;
+  const uint64_t most = meter.algorithm == TG_SLIDING_WINDOW ? meter.burst : meter.horizon / 2;
+  return static_cast<uint64_t>(std::clamp(units, 0.0, static_cast<double>(most))) & kGrainMask;
 }
 
 // Gives the key a slot and runs `try_change` on it until that wins its race.
@@ -34,7 +34,8 @@ void with_bucket(Plane& plane, uint64_t tag, Nanos now, const auto& try_change) 
 }  // namespace
 
 AccountView::AccountView(Plane& plane, uint32_t index, Nanos now)
-    : index_(index),
+    : plane_(plane),
+      index_(index),
       account_(plane.tables().accounts.all()[index]),
       tag_(TG_LOAD(account_.owner)),
       meter_(plane.meter(tg_meter_id_of(tag_))),
@@ -111,11 +112,17 @@ bool AccountView::take_refused() {
   return was_refused() && update([](tg_bucket bucket) { return bucket.word & ~__u64{TG_REFUSED}; });
 }
 
-void AccountView::mirror(double spent, Nanos as_of) {
-  const auto refilled = static_cast<double>(clock_ - tg_clock_at(&meter_, as_of));
+void AccountView::mirror(double spent, double previous, Nanos as_of) {
+  const uint64_t clock = tg_clock_at(&meter_, as_of);
+  if (previous > 0) {
+    with_bucket(plane_, tg_companion_of(tag_), plane_.now(), [&](tg_slot*, tg_bucket, uint64_t) {
+      return tg_set_companion(plane_.host_at(plane_.now()), tag_, clock,
+                              level_for(meter_, previous * unit()));
+    });
+  }
   update([&](tg_bucket bucket) {
     const auto used_since = static_cast<double>(-std::min<int64_t>(balance(), 0));
-    return clock_ + level_for(meter_, spent * unit() + used_since - refilled) + bucket.flags;
+    return clock + level_for(meter_, spent * unit() + used_since) + bucket.flags;
   });
 }
 
@@ -142,6 +149,8 @@ void AccountView::close() {
   update([](tg_bucket bucket) { return bucket.word & (kGrainMask | TG_GENERATION | TG_REFUSED); });
   set_mode(TG_ON_CREDIT);
   take_balance();
+  take_wanted();
+  end_lease_at(0);
   TG_STORE(account_.owner, 0);
 }
 

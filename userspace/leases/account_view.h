@@ -30,6 +30,11 @@ class AccountView {
   }
   [[nodiscard]] int64_t to_units(double tokens) const;
 
+  // Of one decision, or of one byte.
+  [[nodiscard]] double cost() const {
+    return to_tokens(static_cast<int64_t>(meter_.fixed_cost + meter_.cost_per_byte));
+  }
+
   [[nodiscard]] tg_account_mode mode() const {
     return static_cast<tg_account_mode>(TG_LOAD(account_.mode));
   }
@@ -42,7 +47,13 @@ class AccountView {
   [[nodiscard]] bool was_refused() const;
   bool take_refused();
   // Sets the bucket to what the fleet had spent at `as_of`, plus what was used here since.
-  void mirror(double spent, Nanos as_of);
+  void mirror(double spent, double previous, Nanos as_of);
+
+  // For strict rules.
+  int64_t take_wanted() {
+    return static_cast<int64_t>(__atomic_exchange_n(&account_.wanted, 0, __ATOMIC_SEQ_CST));
+  }
+  void end_lease_at(Nanos time) { TG_STORE(account_.lease_ends_ns, time); }
 
   // Lets the data plane debit in batches, if those are small beside `credit`, until
   // `collect_batch`.
@@ -59,6 +70,7 @@ class AccountView {
   // Swaps the bucket's word for what `change` makes of it, and returns the bucket as it was.
   std::optional<tg_bucket> update(const auto& change);
 
+  Plane& plane_;
   uint32_t index_;
   tg_account& account_;
   uint64_t tag_;

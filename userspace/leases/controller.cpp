@@ -10,11 +10,13 @@ namespace tollgate {
 
 using namespace tuning;
 
-Controller::Controller(Plane& plane, Nanos now) : plane_(plane), control_(*plane.tables().control) {
+Controller::Controller(Plane& plane, Nanos now, uint64_t seed)
+    : plane_(plane), control_(*plane.tables().control), random_(seed) {
   if (control_.has_store == 0) {
     control_.quiet_shift = 0;
     TG_STORE(control_.store_ok_until_ns, now + kHeartbeatLasts);
     TG_STORE(control_.has_store, 1);
+    return;
   }
   // How much of a balance was paid for died with the last daemon, so the bucket speaks instead.
   for (uint32_t index = 0; index < TG_ACCOUNTS; ++index) {
@@ -81,6 +83,7 @@ Controller::Ledger& Controller::ledger_of(uint32_t index, const AccountView& acc
     ledger = {.tag = account.tag(),
               .reported_at = now,
               .keep_until = now + kCloseIdleAfter,
+              .part = static_cast<uint8_t>(random_()),
               .catching_up = true};
   }
   return ledger;
@@ -95,7 +98,10 @@ void Controller::examine(uint32_t index, Nanos now,
   Ledger& ledger = ledger_of(index, account, now);
   if (account.is_valid() && has_news(index, account, now)) {
     ledger.busy = true;
-    take({index, account.key(), account.was_refused() || account.spent() >= account.burst() / 2});
+
+    ledger.part = static_cast<uint8_t>((ledger.part + 1) % account.meter().split);
+    take({index, account.key(), ledger.part,
+          account.was_refused() || account.spent() >= account.burst() / 2});
   } else if (ledger.timer == 0 && now >= ledger.keep_until) {
     close(index, account);
   } else if (ledger.timer == 0) {
@@ -108,6 +114,9 @@ bool Controller::has_news(uint32_t index, AccountView& account, Nanos now) {
   Ledger& ledger = ledgers_[index];
   if (account.mode() == TG_CUT_OFF) {
     return now < ledger.keep_until;
+  }
+  if (account.meter().strict != 0) {
+    return has_strict_news(index, account, now);
   }
   const bool leased = account.mode() == TG_LEASED;
   if (leased ? account.balance() <= 0 : account.balance() != ledger.credit) {
@@ -131,8 +140,7 @@ double Controller::lease_size(const Ledger& ledger, const AccountView& account, 
   // A host that was through its last lease early gets more, until each takes one span.
   const double cycle = to_seconds(std::max(now - ledger.reported_at, kLeaseSpan / 2));
   const double needed = ledger.lease * to_seconds(kLeaseSpan) / cycle;
-  const double cost =
-      std::max(1.0, account.to_tokens(static_cast<int64_t>(account.meter().fixed_cost)));
+  const double cost = account.cost();
   return cost * std::max(1.0, std::round(std::clamp(needed, whole / hosts_, whole) / cost));
 }
 
@@ -143,28 +151,29 @@ std::optional<Report> Controller::prepare(uint32_t index, Nanos now) {
     close(index, account);
     return std::nullopt;
   }
-  account.collect_batch();
-  const bool refused = account.take_refused();
-  const bool was_leased = account.mode() == TG_LEASED;
-  const bool was_cut_off = account.mode() == TG_CUT_OFF;
-  // Only a client that is being refused waits for leases, so one within its limit never does.
-  if (!refused || was_cut_off) {
-    account.set_mode(TG_ON_CREDIT);
+  Report report = {.account = index,
+                   .tag = account.tag(),
+                   .key = account.key(),
+                   .part = static_cast<uint8_t>(ledger.part % account.meter().split),
+                   .made_at = now,
+                   .known_spent = std::min(account.spent(), account.burst()),
+                   .catching_up = ledger.catching_up};
+  if (account.meter().strict != 0) {
+    prepare_strictly(report, account);
+  } else {
+    account.collect_batch();
+    const bool refused = account.take_refused();
+    const tg_account_mode mode = account.mode();
+    // Only a client that is being refused waits for leases, so one within its limit never does.
+    if (!refused || mode == TG_CUT_OFF) {
+      account.set_mode(TG_ON_CREDIT);
+    }
+    const bool rang_at_once = ledger.credit <= 1;
+    const int64_t used = std::exchange(ledger.credit, 0) - account.take_balance();
+    report.used = mode == TG_CUT_OFF ? 0 : account.to_tokens(used);
+    report.age = rang_at_once || mode == TG_LEASED ? 0 : now - ledger.reported_at;
+    report.want = refused ? lease_size(ledger, account, now) : 0;
   }
-  const bool rang_at_once = ledger.credit <= 1;
-  const int64_t left = account.take_balance();
-  const int64_t used = std::exchange(ledger.credit, 0) - left;
-  const Report report = {.account = index,
-                         .tag = account.tag(),
-                         .key = account.key(),
-                         .made_at = now,
-                         .rate = account.rate(),
-                         .burst = account.burst(),
-                         .used = was_cut_off ? 0 : account.to_tokens(used),
-                         .age = rang_at_once || was_leased ? 0 : now - ledger.reported_at,
-                         .want = refused ? lease_size(ledger, account, now) : 0,
-                         .known_spent = std::min(account.spent(), account.burst()),
-                         .catching_up = ledger.catching_up};
   ledger.reported_at = now;
   ledger.keep_until = std::max(ledger.keep_until, now + kCloseIdleAfter);
   return report;
@@ -180,12 +189,18 @@ void Controller::settle(const Report& report, const Answer& answer, Nanos now) {
   ledger.busy = false;
   ledger.catching_up = false;
   ledger.lease = answer.granted;
-  account.mirror(answer.spent, report.made_at);
-  const double room = report.burst - answer.spent;
-  const Nanos wait = from_seconds(std::max(0.0, 1 - room) / report.rate);
-
+  // The middle of Redis's window is inside this host's, even if the two clocks differ a little.
+  const Nanos window = account.meter().window_ns;
+  account.mirror(answer.spent, answer.previous,
+                 window == 0 ? report.made_at
+                             : report.made_at + from_seconds(answer.window_left) - window / 2);
+  if (account.meter().strict != 0) {
+    settle_strictly(report, answer, account, now);
+    return;
+  }
+  const Nanos wait = from_seconds(answer.wait);
   if (answer.granted > 0) {
-    ledger.hold_until = now + wait + from_seconds(answer.granted / report.rate) + 2 * kLeaseSpan;
+    ledger.hold_until = now + wait + from_seconds(answer.granted / account.rate()) + 2 * kLeaseSpan;
     const int64_t balance = account.add_balance(account.to_units(answer.granted));
     account.set_mode(TG_LEASED);
     schedule(report.account, balance > 0 ? ledger.hold_until : now);
@@ -194,10 +209,17 @@ void Controller::settle(const Report& report, const Answer& answer, Nanos now) {
   ledger.hold_until = wait > kLongestWait ? now + wait - kLongestWait / 2 : 0;
   account.set_mode(TG_ON_CREDIT);
   // Small enough that all hosts' unreported use stays well inside what is left.
-  give_credit(report.account, account, std::max(room / 4, report.rate / 500) / hosts_, now);
+  give_credit(report.account, account,
+              std::max(answer.room / 4, account.rate() / 500) / hosts_ / account.meter().split,
+              now);
 }
 
 void Controller::give_credit(uint32_t index, AccountView& account, double tokens, Nanos now) {
+  if (account.meter().strict != 0) {
+    ledger_of(index, account, now);
+    schedule(index, now);
+    return;
+  }
   const int64_t credit = tokens > 1 ? account.to_units(tokens) : 1;
   ledger_of(index, account, now).credit += credit;
   account.allow_batches(credit);
@@ -208,6 +230,9 @@ void Controller::give_credit(uint32_t index, AccountView& account, double tokens
 void Controller::retry(const Report& report, Nanos now) {
   AccountView account(plane_, report.account, now);
   Ledger& ledger = ledgers_[report.account];
+  if (account.meter().strict != 0) {
+    return;
+  }
   ledger.credit += account.to_units(report.used);
   ledger.reported_at = report.made_at - report.age;
 }
@@ -249,6 +274,10 @@ void Controller::hear_of_hot_key(uint16_t meter_id, tg_key key, double spent, Na
     if (account.mode() == TG_LEASED || ledgers_[*index].busy) {
       return;
     }
+  }
+  // A window may have ended since the announcement was made.
+  if (meter.window_ns != 0) {
+    return;
   }
   AccountView::raise_spent(plane_, meter_id, key, spent, now);
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <queue>
+#include <random>
 #include <vector>
 
 #include "leases/account_view.h"
@@ -15,13 +16,15 @@ namespace tollgate {
 struct DueAccount {
   uint32_t index;
   tg_key key;
+  uint8_t part;
+
   bool urgent;  // the key is near its limit
 };
 
 class Controller {
  public:
   // Takes over the accounts that an earlier daemon left open.
-  Controller(Plane& plane, Nanos now);
+  Controller(Plane& plane, Nanos now, uint64_t seed);
 
   // Tells the data plane that there is no store, and closes every account.
   static void go_alone(Plane& plane, Nanos now);
@@ -60,6 +63,8 @@ class Controller {
     Nanos hold_until = 0;  // a lease is kept, or a request for one put off, until then
     Nanos keep_until = 0;
     Nanos timer = 0;
+    uint32_t strict_lease = 0;
+    uint8_t part = 0;
     bool busy = false;
     bool catching_up = false;
   };
@@ -70,14 +75,20 @@ class Controller {
   bool has_news(uint32_t index, AccountView& account, Nanos now);
   [[nodiscard]] double lease_size(const Ledger& ledger, const AccountView& account,
                                   Nanos now) const;
+  bool has_strict_news(uint32_t index, const AccountView& account, Nanos now);
+  void prepare_strictly(Report& report, AccountView& account);
+  void settle_strictly(const Report& report, const Answer& answer, AccountView& account, Nanos now);
   void give_credit(uint32_t index, AccountView& account, double tokens, Nanos now);
   void schedule(uint32_t index, Nanos at);
   void close(uint32_t index, AccountView& account);
 
   Plane& plane_;
   tg_control& control_;
-  std::vector<Ledger> ledgers_ = std::vector<Ledger>(TG_ACCOUNTS);
+  // Zeroed pages that take no memory until they are used.
+  Mapped<Ledger> ledger_memory_ = Mapped<Ledger>::anonymous(TG_ACCOUNTS);
+  std::span<Ledger> ledgers_ = ledger_memory_.all();
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
+  std::mt19937_64 random_;
   double hosts_ = 1;
   size_t open_accounts_ = 0;
 };

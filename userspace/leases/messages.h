@@ -12,10 +12,9 @@ struct Report {
   uint32_t account = 0;
   uint64_t tag = 0;
   tg_key key{};
+  uint8_t part = 0;  // of a split bucket
   Nanos made_at = 0;
 
-  double rate = 0;  // per second
-  double burst = 0;
   double used = 0;  // since the last report; negative hands back the rest of a lease
   Nanos age = 0;    // none of that use is older than this
   double want = 0;  // the lease asked for
@@ -23,11 +22,18 @@ struct Report {
   // a key that the store has lost, or one that this host could not report for a while.
   double known_spent = 0;
   bool catching_up = false;
+  // For a strict rule: the lease that this report ends, and a name for the one that it asks for.
+  uint32_t ended_lease = 0;
+  uint32_t new_lease = 0;
 };
 
 struct Answer {
   double spent = 0;  // by the whole fleet, with every lease but this one
   double granted = 0;
+  double room = 0;         // negative in debt
+  double wait = 0;         // seconds until the next token
+  double previous = 0;     // a sliding window's other counter
+  double window_left = 0;  // seconds
 };
 
 }  // namespace tollgate

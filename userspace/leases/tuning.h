@@ -15,6 +15,14 @@ constexpr Nanos kCloseIdleAfter = 2 * kSecond;
 constexpr Nanos kAnnounceEvery = 5 * kSecond;
 constexpr Nanos kRetryAfter = 200 * kMillisecond;
 
+// Long enough for a SYN to be sent again, which Linux does after a second.
+constexpr Nanos kStrictLeaseLasts = 1500 * kMillisecond;
+
+// Rounds start at least this far apart, so that reports gather into batches.
+constexpr Nanos kRoundEvery = kMillisecond;
+constexpr Nanos kHeartbeatEvery = 200 * kMillisecond;
+constexpr Nanos kFailingAfter = 750 * kMillisecond;
+
 // How long the data plane believes the controller's last word.
 constexpr Nanos kHeartbeatLasts = 5 * kSecond;
 constexpr Nanos kLeasesBindFor = 500 * kMillisecond;

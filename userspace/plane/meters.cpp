@@ -16,6 +16,9 @@ constexpr uint64_t kUnitsPerByte = 1 << 10;
 // With the clock read once a tick, a refill is late by at most 1/25 of the burst.
 constexpr double kLeastTicksPerBurst = 25;
 
+// Far above any limit, and far below the clock's wrap.
+constexpr uint64_t kSlidingStep = uint64_t{1} << 46;
+
 constexpr uint64_t kCostsPerBatch = 64;
 constexpr uint64_t kLeastBatchesPerBurst = 64;
 constexpr uint64_t kUsualPacket = 1024;
@@ -55,9 +58,11 @@ tg_meter make_meter(const Rule& rule, Nanos tick, const Random& random) {
   tg_meter meter{};
   std::ranges::generate(meter.salt, random);
   meter.salt[1] |= 1;  // it multiplies an IPv4 key, so it must lose none of its bits
-  meter.origin = random();
+  meter.origin = random() & -uint64_t{TG_GRAIN};
   meter.revision = random();
-  meter.unit = counts_bytes ? kUnitsPerByte : kUnitsPerToken;
+  const bool slides = rule.algorithm == Algorithm::kSlidingWindow;
+  const uint64_t usual_unit = counts_bytes ? kUnitsPerByte : kUnitsPerToken;
+  meter.unit = slides ? uint64_t{TG_GRAIN} : usual_unit;
   (counts_bytes ? meter.cost_per_byte : meter.fixed_cost) = rule.cost * meter.unit;
   meter.burst = rule.limit.burst * meter.unit;
   const uint64_t usual_cost = meter.fixed_cost + meter.cost_per_byte * kUsualPacket;
@@ -79,18 +84,61 @@ tg_meter make_meter(const Rule& rule, Nanos tick, const Random& random) {
   static_assert(static_cast<int>(FailurePolicy::kOpen) == TG_FAIL_OPEN &&
                 static_cast<int>(FailurePolicy::kClosed) == TG_FAIL_CLOSED);
   meter.on_store_failure = static_cast<uint8_t>(rule.on_store_failure);
+  meter.strict = rule.strict ? 1 : 0;
+  meter.split = static_cast<uint8_t>(rule.split);
+  static_assert(static_cast<int>(Algorithm::kFixedWindow) == TG_FIXED_WINDOW &&
+                static_cast<int>(Algorithm::kSlidingWindow) == TG_SLIDING_WINDOW);
+  meter.algorithm = static_cast<uint8_t>(rule.algorithm);
+  if (rule.algorithm != Algorithm::kTokenBucket) {
+    meter.window_ns = rule.limit.rate.period;
+    meter.step = slides ? kSlidingStep : meter.burst;
+    meter.horizon += 2 * meter.step;
+  }
+  // A window's end and a lease's must be the same moment on every CPU, and counts must be whole.
+  if (meter.window_ns != 0 || rule.strict) {
+    meter.fine_clock = 1;
+    meter.batch = TG_GRAIN;
+  }
+  meter.never_quiet |= meter.strict;
   return meter;
 }
 
+void align_window(tg_meter& meter, const tg_meter* previous, std::optional<int64_t> utc_offset,
+                  Nanos now) {
+  const Nanos window = meter.window_ns;
+  if (window == 0) {
+    return;
+  }
+  const bool continues = previous != nullptr && previous->window_ns == window;
+  const Nanos old_end = continues ? now + tg_window_left_ns(previous, now) : 0;
+  if (continues && !utc_offset) {
+    meter.first_window_end_ns = old_end;
+    return;
+  }
+  const Nanos utc = now + static_cast<Nanos>(utc_offset.value_or(local_utc_offset()));
+  // The Unix epoch began on a Thursday, and weeks begin on Monday.
+  const Nanos since_start = (utc + (window % (7 * kDay) == 0 ? 3 * kDay : 0)) % window;
+  meter.first_window_end_ns = now + window - since_start;
+  // When the clock is corrected, the window under way ends at the boundary nearest to its old end.
+  if (continues && meter.first_window_end_ns + window / 2 < old_end) {
+    meter.first_window_end_ns += window;
+  } else if (continues && meter.first_window_end_ns > old_end + window / 2) {
+    meter.first_window_end_ns -= window;
+  }
+}
+
 bool can_succeed(const tg_meter& meter, const tg_meter& previous) {
-  return meter.unit == previous.unit;
+  return meter.unit == previous.unit && (meter.fixed_cost == 0) == (previous.fixed_cost == 0);
 }
 
 void succeed(tg_meter& meter, const tg_meter& previous, Nanos now) {
   std::ranges::copy(previous.salt, meter.salt);
   meter.horizon = std::max(meter.horizon, previous.horizon);
   meter.origin = previous.origin;
-  meter.origin += tg_clock_at(&previous, now) - tg_clock_at(&meter, now);
+  // A window that a corrected clock has already ended must still take its step.
+  const Nanos joined =
+      meter.window_ns != 0 ? std::min<Nanos>(now, meter.first_window_end_ns - 1) : now;
+  meter.origin += tg_clock_at(&previous, now) - tg_clock_at(&meter, joined);
 }
 
 }  // namespace tollgate

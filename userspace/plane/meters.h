@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "base/time.h"
 #include "rules/rule.h"
@@ -13,6 +14,11 @@ namespace tollgate {
 using Random = std::function<uint64_t()>;
 
 tg_meter make_meter(const Rule& rule, Nanos tick, const Random& random);
+
+// Makes windows end on UTC's boundaries. Without an offset, they stay as they were or follow this
+// host's clock.
+void align_window(tg_meter& meter, const tg_meter* previous, std::optional<int64_t> utc_offset,
+                  Nanos now);
 
 // Whether buckets filled under one meter mean the same under the other.
 bool can_succeed(const tg_meter& meter, const tg_meter& previous);

@@ -78,7 +78,9 @@ void Plane::install(const RuleFile& file, const Pauses& pauses) {
   decltype(ids_) next_ids;
   for (size_t i = 0; i < ids.size(); ++i) {
     const std::string& name = file.rules[i].name;
-    if (meter_id(name) == ids[i]) {
+    const bool continues = meter_id(name) == ids[i];
+    align_window(meters[i], continues ? &meter(ids[i]) : nullptr, utc_offset, joined_at);
+    if (continues) {
       succeed(meters[i], meter(ids[i]), joined_at);
       shrunk[ids[i]] = meters[i].burst < meter(ids[i]).burst;
     }

@@ -21,6 +21,9 @@ class Plane {
   // All or nothing. A rule that keeps its name keeps its buckets and its counters.
   void install(const RuleFile& file, const Pauses& pauses);
 
+  // What to add to the clock to get UTC. It aligns windows from the next `install` on.
+  std::optional<int64_t> utc_offset;
+
   [[nodiscard]] Tables& tables() const { return tables_; }
   [[nodiscard]] const tg_meter& meter(uint32_t meter_id) const {
     return tables_.rules->meters[meter_id];

@@ -72,6 +72,7 @@ json describe(const Rule& rule) {
                  {"count", name_of(rule.count, kCountNames)},
                  {"match", describe(rule.match)},
                  {"cost", rule.cost},
+                 {"split", rule.split},
                  {"scope", name_of(rule.scope, kScopeNames)},
                  {"algorithm", name_of(rule.algorithm, kAlgorithmNames)},
                  {"on_store_failure", name_of(rule.on_store_failure, kFailurePolicyNames)},

@@ -42,6 +42,19 @@ std::string parse_name(const std::string& text) {
   return text;
 }
 
+void check_window(const Node& rate, const Node* burst, const Limit& limit, const Rule& rule) {
+  constexpr uint64_t kMostInSlidingWindow = 50'000'000'000;
+  if (limit.rate.thousandths % 1000 != 0) {
+    rate.fail("a window holds a whole number; use a longer period");
+  }
+  if (burst != nullptr && limit.burst * 1000 != limit.rate.thousandths) {
+    burst->fail("a window's burst is its limit; remove this field, or use a token bucket");
+  }
+  if (rule.algorithm == Algorithm::kSlidingWindow && limit.burst > kMostInSlidingWindow) {
+    rate.fail("a sliding window holds at most 50G; use a shorter period or a fixed window");
+  }
+}
+
 Limit read_limit(const Node& rate, const Node* burst, const Rule& rule) {
   const Ceiling& ceiling = ceiling_of(rule);
   Limit limit;
@@ -52,6 +65,9 @@ Limit read_limit(const Node& rate, const Node* burst, const Rule& rule) {
   }
   if (burst != nullptr) {
     limit.burst = burst->read([&](const auto& text) { return parse_amount(text, rule.unit()); });
+  }
+  if (rule.algorithm != Algorithm::kTokenBucket) {
+    check_window(rate, burst, limit, rule);
   }
   const Node& blamed = burst != nullptr ? *burst : rate;
   if (limit.burst > ceiling.burst) {
@@ -126,12 +142,6 @@ void check_packet_rule(const Rule& rule, const Node& node, const Fields& fields)
                           [](const KeyPart& part) { return part.kind > KeyKind::kAll; })) {
     at("key").fail("{} can be keyed only by `ip` or `all`; use `count: requests`", counted);
   }
-  if (rule.algorithm != Algorithm::kTokenBucket) {
-    at("algorithm").fail("{} can be limited only by a token bucket; remove this field", counted);
-  }
-  if (rule.strict) {
-    at("strict").fail("{} cannot wait for a lease; remove this field", counted);
-  }
 }
 
 void read_strictness(const Fields& fields, Rule& rule) {
@@ -145,10 +155,27 @@ void read_strictness(const Fields& fields, Rule& rule) {
   }
 }
 
+void read_split(const Node& node, Rule& rule) {
+  constexpr unsigned kMostParts = 64;
+  constexpr uint64_t kLeastCostsInPart = 100;
+  rule.split =
+      node.read([](const auto& text) { return parse_number(text, "split", 1, kMostParts); });
+  if (rule.split > 1 && (rule.strict || rule.scope == Scope::kHost)) {
+    node.fail("only a fleet's rule that is not strict can be split; remove this field");
+  }
+  if (const uint64_t least = kLeastCostsInPart * rule.cost * rule.split;
+      rule.split > 1 && rule.limit.burst < least) {
+    node.fail("{} parts need a burst of at least {}; a limit this small needs no split", rule.split,
+              least);
+  }
+}
+
 Rule read_rule(const Node& node) {
-  constexpr std::array<std::string_view, 15> kKnown = {
-      "name", "count", "match",     "exempt", "key",  "limit", "burst",           "tiers",
-      "cost", "scope", "algorithm", "strict", "mode", "at",    "on_store_failure"};
+  constexpr std::array<std::string_view, 16> kKnown = {
+      "name",      "count",  "match", "exempt", "key",
+      "limit",     "burst",  "tiers", "cost",   "scope",
+      "algorithm", "strict", "mode",  "at",     "on_store_failure",
+      "split"};
   const Fields fields = node.fields(kKnown);
   if (!fields.contains("name")) {
     node.fail("this rule has no name; add one like `name: api`");
@@ -181,6 +208,9 @@ Rule read_rule(const Node& node) {
   rule.limit = read_limit(fields.at("limit"), find(fields, "burst"), rule);
   if (const Node* tiers = find(fields, "tiers")) {
     rule.tiers = read_tiers(*tiers, rule);
+  }
+  if (const Node* split = find(fields, "split")) {
+    read_split(*split, rule);
   }
   read_entry_points(find(fields, "at"), rule);
   if (rule.counts_packets()) {

@@ -87,6 +87,7 @@ struct Rule {
   Limit limit;
   std::map<std::string, Limit> tiers;
   uint64_t cost = 1;
+  unsigned split = 1;
   Scope scope = Scope::kFleet;
   Algorithm algorithm = Algorithm::kTokenBucket;
   FailurePolicy on_store_failure = FailurePolicy::kLocal;

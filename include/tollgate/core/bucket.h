@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tollgate/core/account.h"
+#include "tollgate/core/sliding.h"
 
 enum tg_outcome { TG_ALLOW, TG_REFUSE, TG_RETRY, TG_NEEDS_ACCOUNT };
 
@@ -49,8 +50,8 @@ TG_INLINE bool tg_overflows(const struct tg_meter* meter, __u64 spent, __u64 cos
 TG_INLINE enum tg_outcome tg_try_tracked(struct tg_host* host, const struct tg_meter* meter,
                                          const struct tg_view* view, struct tg_slot* slot,
                                          struct tg_bucket bucket, __u64 tag, __u64 cost,
-                                         int intent) {
-  const bool overflows = tg_overflows(meter, bucket.level, cost);
+                                         __u64 carried, int intent) {
+  const bool overflows = tg_overflows(meter, bucket.level + carried, cost);
   if (overflows && TG_LIKELY(meter->on_store_failure != TG_FAIL_OPEN)) {
     return tg_refuse(host, slot, bucket, tag, intent);
   }
@@ -83,15 +84,44 @@ TG_INLINE enum tg_outcome tg_try_tracked(struct tg_host* host, const struct tg_m
   return TG_ALLOW;
 }
 
+// A strict key spends only what its account holds under a lease that has not ended.
+TG_INLINE enum tg_outcome tg_try_strictly(struct tg_host* host, const struct tg_view* view,
+                                          struct tg_slot* slot, struct tg_bucket bucket, __u64 tag,
+                                          __u64 cost, int intent) {
+  struct tg_account* account = tg_account_of(host, tag, bucket.flags);
+  if (!account) {
+    return intent & TG_ALONE ? TG_REFUSE : TG_NEEDS_ACCOUNT;
+  }
+  const __s64 balance = TG_LOAD(account->balance);
+  if (balance < (__s64)cost || view->now_ns >= TG_LOAD(account->lease_ends_ns)) {
+    __sync_fetch_and_add(&account->wanted, cost);
+    return tg_refuse(host, slot, bucket, tag, intent);
+  }
+  if (intent & TG_CHECK) {
+    return TG_ALLOW;
+  }
+  if (!TG_CAS(account->balance, balance, balance - (__s64)cost)) {
+    return TG_RETRY;
+  }
+  if (balance < 2 * (__s64)cost) {
+    tg_mark_due(host, tg_account_index(tag, bucket.flags >> TG_DETAIL_SHIFT));
+  }
+  return TG_ALLOW;
+}
+
+// `carried` is what a sliding window's predecessor still counts for.
 TG_INLINE enum tg_outcome tg_try(struct tg_host* host, const struct tg_meter* meter,
                                  const struct tg_view* view, struct tg_slot* slot, __u64 tag,
-                                 __u64 cost, int intent) {
+                                 __u64 cost, __u64 carried, int intent) {
   struct tg_bucket bucket;
   if (TG_UNLIKELY(!tg_read(slot, meter, view->clock, tag, &bucket))) {
     return TG_RETRY;
   }
+  if (!(intent & TG_QUICKLY) && meter->strict && view->reports) {
+    return tg_try_strictly(host, view, slot, bucket, tag, cost, intent);
+  }
   if (bucket.flags & TG_TRACKED) {
-    return tg_try_tracked(host, meter, view, slot, bucket, tag, cost, intent);
+    return tg_try_tracked(host, meter, view, slot, bucket, tag, cost, carried, intent);
   }
   const bool alone = intent & TG_ALONE;
   const __u64 fresh_shift = alone ? 0 : view->quiet_shift;
@@ -102,10 +132,11 @@ TG_INLINE enum tg_outcome tg_try(struct tg_host* host, const struct tg_meter* me
   }
   const __u64 level = bucket.level + (cost << shift);
   if (shift) {
-    if (TG_UNLIKELY(level > meter->burst)) {
+    if (TG_UNLIKELY(level > meter->burst ||
+                    (carried && tg_overflows(meter, tg_spent(bucket) + carried, cost)))) {
       return TG_NEEDS_ACCOUNT;
     }
-  } else if (tg_overflows(meter, bucket.level, cost)) {
+  } else if (tg_overflows(meter, bucket.level + carried, cost)) {
     return tg_refuse(host, slot, bucket, tag, intent);
   } else if (TG_UNLIKELY(view->reports && !alone)) {
     return TG_NEEDS_ACCOUNT;
@@ -127,6 +158,13 @@ TG_FUNCTION int tg_adjust(struct tg_host* host, const struct tg_meter* meter, __
   if (!meter || !view || !slot || !tg_read(slot, meter, view->clock, tag, &bucket)) {
     return 0;
   }
+  struct tg_account* account = tg_account_of(host, tag, bucket.flags);
+  if (meter->strict && view->reports) {
+    if (account) {
+      tg_debit(host, account, tag, bucket.flags, cost);
+    }
+    return 0;
+  }
   __s64 change = (__s64)((__u64)cost << tg_quiet_shift(bucket));
   if (change > (__s64)(meter->horizon - bucket.level)) {
     change = (__s64)(meter->horizon - bucket.level);
@@ -137,7 +175,6 @@ TG_FUNCTION int tg_adjust(struct tg_host* host, const struct tg_meter* meter, __
   if (bucket.level || !TG_CAS(slot->word, bucket.word, word + change)) {
     word = __sync_fetch_and_add(&slot->word, change);
   }
-  struct tg_account* account = tg_account_of(host, tag, bucket.flags);
   if (account) {
     tg_debit(host, account, tag, bucket.flags, tg_debit_for(mask, word, change));
   }
@@ -157,7 +194,10 @@ TG_FUNCTION int tg_attempt(struct tg_host* host, const struct tg_ruleset* rules,
   if (!slot || !view) {
     return TG_RETRY;
   }
-  const enum tg_outcome outcome = tg_try(host, meter, view, slot, tag, charge->cost, intent);
+  const __u64 carried =
+      meter->algorithm == TG_SLIDING_WINDOW ? tg_carried(host, meter, view, tag) : 0;
+  const enum tg_outcome outcome =
+      tg_try(host, meter, view, slot, tag, charge->cost, carried, intent);
   if (outcome != TG_NEEDS_ACCOUNT) {
     return outcome;
   }
@@ -174,14 +214,21 @@ TG_FUNCTION int tg_attempt(struct tg_host* host, const struct tg_ruleset* rules,
 
 // Whether the charge fits, under TG_CHECK, or whether it was spent.
 TG_INLINE bool tg_admit(struct tg_host* host, const struct tg_ruleset* rules,
+                        const struct tg_meter* meter, const struct tg_view* view,
                         const struct tg_charge* charge, int intent) {
+  const bool strict = meter->strict && view->reports;
+  if (intent & TG_CHECK && !strict && !tg_find(host, charge->tag)) {
+    return true;
+  }
   TG_NO_UNROLL
   for (int attempt = 0; attempt < TG_MAX_ATTEMPTS; attempt++) {
     if (!tg_find(host, charge->tag)) {
-      if (intent & TG_CHECK) {
-        return true;
-      }
       tg_claim(host, rules, charge->tag);
+    }
+    if (meter->algorithm == TG_SLIDING_WINDOW &&
+        !tg_roll_window(host, meter, view->clock, charge->tag)) {
+      tg_claim(host, rules, tg_companion_of(charge->tag));
+      tg_roll_window(host, meter, view->clock, charge->tag);
     }
     const int outcome = tg_attempt(host, rules, charge, intent);
     if (outcome == TG_ALLOW || outcome == TG_REFUSE) {
@@ -190,8 +237,8 @@ TG_INLINE bool tg_admit(struct tg_host* host, const struct tg_ruleset* rules,
     intent |= outcome == TG_NEEDS_ACCOUNT ? TG_ALONE : 0;
   }
   // Every attempt saw room and lost to another CPU. If this overdraws, the bucket repays it.
-  if (!(intent & TG_CHECK)) {
-    tg_adjust(host, &rules->meters[tg_meter_id_of(charge->tag)], charge->tag, (__s64)charge->cost);
+  if (!(intent & TG_CHECK) && !strict) {
+    tg_adjust(host, meter, charge->tag, (__s64)charge->cost);
   }
-  return true;
+  return !strict;
 }

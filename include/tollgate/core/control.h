@@ -24,7 +24,10 @@ struct tg_account {
   __s64 balance;
   __u64 mode;
   struct tg_key key;
-  __u64 padding[3];
+  // For strict rules: the cost of what has been turned away for want of a lease, and its end.
+  __u64 wanted;
+  __u64 lease_ends_ns;
+  __u64 padding;
 };
 
 struct tg_control {
@@ -60,6 +63,9 @@ struct tg_view {
   __u8 reports;
   __u8 quiet_shift;
   __u8 leases_bind;
-  __u32 padding;
+  __u8 quick;  // a token bucket or a fixed window, with no policy in the way
+  __u8 padding[3];
   __u64 counts[TG_COUNTERS];
+  __u64 now_ns;
+  __u64 overlap;  // of a sliding window with the last, as a fraction of 2^64
 };

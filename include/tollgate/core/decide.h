@@ -35,7 +35,7 @@ TG_INLINE enum tg_outcome tg_apply_quickly(struct tg_host* host, const struct tg
                                            int intent) {
   const struct tg_meter* meter = &rules->meters[meter_id];
   struct tg_view* view = tg_current_view(host, meter, meter_id);
-  if (TG_UNLIKELY(!view || view->bypass)) {
+  if (TG_UNLIKELY(!view || !view->quick)) {
     return TG_RETRY;
   }
   const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
@@ -44,91 +44,76 @@ TG_INLINE enum tg_outcome tg_apply_quickly(struct tg_host* host, const struct tg
     return intent & TG_CHECK ? TG_ALLOW : TG_RETRY;
   }
   const enum tg_outcome outcome =
-      tg_try(host, meter, view, slot, charge.tag, charge.cost, intent | TG_QUICKLY);
+      tg_try(host, meter, view, slot, charge.tag, charge.cost, 0, intent | TG_QUICKLY);
   if (TG_UNLIKELY(outcome != TG_ALLOW && outcome != TG_REFUSE)) {
     return TG_RETRY;
   }
   return tg_count(meter, view, outcome == TG_ALLOW, intent) ? TG_ALLOW : TG_REFUSE;
 }
 
-TG_FUNCTION int tg_apply_patiently(struct tg_host* host, const struct tg_ruleset* rules,
-                                   __u32 listed, const struct tg_packet* packet, int intent) {
-  if (!rules || !packet) {
-    return true;
-  }
-  const __u32 meter_id = tg_index(listed, TG_MAX_METERS);
-  const struct tg_meter* meter = &rules->meters[meter_id];
-  struct tg_view* view = tg_current_view(host, meter, meter_id);
-  if (!view) {
-    return true;
-  }
-  const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
-  const bool admitted =
-      view->bypass ? view->bypass == TG_FAIL_OPEN : tg_admit(host, rules, &charge, intent);
-  return tg_count(meter, view, admitted, intent);
-}
-
-TG_INLINE bool tg_apply(struct tg_host* host, const struct tg_ruleset* rules, __u32 meter_id,
-                        const struct tg_packet* packet, int intent) {
-  const enum tg_outcome outcome = tg_apply_quickly(host, rules, meter_id, packet, intent);
-  return TG_UNLIKELY(outcome == TG_RETRY)
-             ? tg_apply_patiently(host, rules, meter_id, packet, intent)
-             : outcome == TG_ALLOW;
-}
-
-// Charges a packet whatever the limit, or takes back the charge and its count.
-TG_FUNCTION int tg_settle(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,
-                          const struct tg_packet* packet, int refund) {
-  if (!rules || !packet) {
-    return true;
-  }
-  const __u32 meter_id = tg_index(listed, TG_MAX_METERS);
-  const struct tg_meter* meter = &rules->meters[meter_id];
-  struct tg_view* view = tg_current_view(host, meter, meter_id);
-  if (view) {
-    const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
-    view->counts[TG_COUNT_ALLOWED] -= refund;
-    if (!view->bypass) {
-      tg_adjust(host, meter, charge.tag, refund ? -(__s64)charge.cost : (__s64)charge.cost);
-    }
-  }
-  return true;
-}
-
 // Several rules are applied in passes over the same list.
 enum tg_pass {
   TG_PASS_SPEND = TG_SPEND,
   TG_PASS_CHECK = TG_CHECK,
-  TG_PASS_WATCH,   // shadow rules see only what the others let through
-  TG_PASS_REFUND,  // another CPU took a token between the check and the spending
-  TG_PASS_FOLLOW_UP,
+  TG_PASS_WATCH,      // shadow rules see only what the others let through
+  TG_PASS_REFUND,     // another CPU took a token between the check and the spending
+  TG_PASS_FOLLOW_UP,  // charged whatever the limit
 };
 
 enum { TG_RULES_IN_LINE = 3 };
 
-TG_INLINE bool tg_takes_part(const struct tg_ruleset* rules, __u32 meter_id, int pass) {
-  return pass == TG_PASS_FOLLOW_UP ||
-         TG_LOAD(rules->meters[meter_id].only_watches) == (pass == TG_PASS_WATCH);
+TG_INLINE bool tg_takes_part(const struct tg_meter* meter, int pass) {
+  return pass == TG_PASS_FOLLOW_UP || TG_LOAD(meter->only_watches) == (pass == TG_PASS_WATCH);
+}
+
+// Takes one rule through a pass. False if it refuses.
+TG_FUNCTION int tg_visit(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,
+                         const struct tg_packet* packet, int pass) {
+  if (!rules || !packet) {
+    return true;
+  }
+  const __u32 meter_id = tg_index(listed, TG_MAX_METERS);
+  const struct tg_meter* meter = &rules->meters[meter_id];
+  struct tg_view* view = tg_current_view(host, meter, meter_id);
+  if (!view || !tg_takes_part(meter, pass)) {
+    return true;
+  }
+  const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
+  if (pass >= TG_PASS_REFUND) {
+    const bool refund = pass == TG_PASS_REFUND;
+    view->counts[TG_COUNT_ALLOWED] -= refund;
+    if (!view->bypass) {
+      tg_adjust(host, meter, charge.tag, refund ? -(__s64)charge.cost : (__s64)charge.cost);
+    }
+    return true;
+  }
+  const int intent = pass & TG_CHECK;
+  const bool admitted = view->bypass ? view->bypass == TG_FAIL_OPEN
+                                     : tg_admit(host, rules, meter, view, &charge, intent);
+  return tg_count(meter, view, admitted, intent);
+}
+
+TG_INLINE bool tg_visit_quickly(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,
+                                const struct tg_packet* packet, enum tg_pass pass) {
+  const __u32 meter_id = tg_index(listed, TG_MAX_METERS);
+  if (!tg_takes_part(&rules->meters[meter_id], pass)) {
+    return true;
+  }
+  const enum tg_outcome outcome = tg_apply_quickly(host, rules, meter_id, packet, pass);
+  return TG_UNLIKELY(outcome == TG_RETRY) ? tg_visit(host, rules, meter_id, packet, pass)
+                                          : outcome == TG_ALLOW;
 }
 
 // Takes the rest of the list, up to `end`, through a pass. Returns where a rule refused, or `end`.
+// The verifier walks every turn of this loop, so it must stay this small.
 TG_FUNCTION int tg_finish_pass(struct tg_host* host, const struct tg_ruleset* rules,
                                const struct tg_packet* packet, int pass, __u32 end) {
-  struct tg_matches* matches = tg_host_matches(host);
-  if (!rules || !matches) {
-    return (int)end;
-  }
+  const struct tg_matches* matches = tg_host_matches(host);
   __u32 next = pass <= TG_PASS_CHECK ? TG_RULES_IN_LINE : 0;
   TG_NO_UNROLL
-  for (; next < TG_MAX_MATCHES && next < end; next++) {
-    const __u32 meter_id =
-        tg_index(matches->meter_ids[tg_index(next, TG_MAX_MATCHES)], TG_MAX_METERS);
-    if (tg_takes_part(rules, meter_id, pass) &&
-        !(pass >= TG_PASS_REFUND
-              ? tg_settle(host, rules, meter_id, packet, pass == TG_PASS_REFUND)
-              : tg_apply_patiently(host, rules, meter_id, packet, pass == TG_PASS_CHECK))) {
-      break;
-    }
+  while (matches && next < TG_MAX_MATCHES && next < end &&
+         tg_visit(host, rules, matches->meter_ids[tg_index(next, TG_MAX_MATCHES)], packet, pass)) {
+    next++;
   }
   return (int)next;
 }
@@ -139,9 +124,8 @@ TG_INLINE __u32 tg_run_pass(struct tg_host* host, const struct tg_ruleset* rules
                             enum tg_pass pass) {
   TG_NO_UNROLL
   for (__u32 next = 0; next < TG_RULES_IN_LINE; next++) {
-    const __u32 meter_id = tg_index(matches->meter_ids[next], TG_MAX_METERS);
     if (next >= matches->count ||
-        (tg_takes_part(rules, meter_id, pass) && !tg_apply(host, rules, meter_id, packet, pass))) {
+        !tg_visit_quickly(host, rules, matches->meter_ids[next], packet, pass)) {
       return next;
     }
   }

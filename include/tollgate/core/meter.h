@@ -2,7 +2,8 @@
 //
 // Each meter has a clock that counts the tokens minted so far, and a bucket is one number: the
 // reading at which it will be full again. Editing a limit changes the clock's speed and not its
-// reading, so every bucket keeps what it has spent without being touched.
+// reading, so every bucket keeps what it has spent without being touched. A window's clock moves
+// in one step as each window ends.
 #pragma once
 
 #include "tollgate/core/portable.h"
@@ -16,6 +17,8 @@ enum {
 };
 
 enum tg_failure_policy { TG_FAIL_LOCAL, TG_FAIL_OPEN, TG_FAIL_CLOSED };
+
+enum tg_algorithm { TG_TOKEN_BUCKET, TG_FIXED_WINDOW, TG_SLIDING_WINDOW };
 
 // An address in host order, or the digest of a key that is text.
 struct tg_key {
@@ -36,6 +39,9 @@ struct tg_meter {
   __u64 origin;
   __u64 rate_whole;  // units per nanosecond, in 64.64 fixed point
   __u64 rate_fraction;
+  __u64 window_ns;  // 0 for a token bucket
+  __u64 first_window_end_ns;
+  __u64 step;
   __u64 unit;  // 0 marks an id that is not in use
   __u8 shadow;
   __u8 only_watches;  // in shadow or paused
@@ -44,7 +50,10 @@ struct tg_meter {
   __u8 fine_clock;   // the burst lasts too few ticks to read the clock once per tick
   __u8 never_quiet;  // a quota: every token is reported
   __u8 sees_packets;
-  __u8 padding[105];
+  __u8 algorithm;
+  __u8 strict;
+  __u8 split;  // over how many keys in Redis
+  __u8 padding[78];
 };
 
 TG_INLINE __u64 tg_multiply_high(__u64 a, __u64 b) {
@@ -56,6 +65,16 @@ TG_INLINE __u64 tg_multiply_high(__u64 a, __u64 b) {
 
 // The meter's reading at a time of CLOCK_MONOTONIC. It wraps; only differences have a meaning.
 TG_INLINE __u64 tg_clock_at(const struct tg_meter* meter, __u64 now_ns) {
+  if (meter->window_ns) {
+    const __u64 since = now_ns - meter->first_window_end_ns;
+    const __u64 ended = (__s64)since < 0 ? 0 : since / meter->window_ns + 1;
+    return (meter->origin + ended * meter->step) & -(__u64)TG_GRAIN;
+  }
   const __u64 minted = now_ns * meter->rate_whole + tg_multiply_high(now_ns, meter->rate_fraction);
   return (meter->origin + minted) & -(__u64)TG_GRAIN;
+}
+
+TG_INLINE __u64 tg_window_left_ns(const struct tg_meter* meter, __u64 now_ns) {
+  const __u64 since = now_ns - meter->first_window_end_ns;
+  return (__s64)since < 0 ? -since : meter->window_ns - since % meter->window_ns;
 }

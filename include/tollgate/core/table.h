@@ -35,7 +35,10 @@ TG_INLINE __u64 tg_worth(struct tg_host* host, const struct tg_ruleset* rules, _
   if (!view) {
     return 0;
   }
-  const struct tg_bucket bucket = tg_decode(meter, view->clock, held, word);
+  // A sliding window's count matters for one more window.
+  const __u64 lookback = meter->algorithm == TG_SLIDING_WINDOW ? meter->step : 0;
+  struct tg_bucket bucket = tg_decode(meter, view->clock - lookback, held, word);
+  bucket.level -= bucket.level >= lookback ? lookback : 0;
   const __u64 spent = tg_spent(bucket);
   const __u64 step = meter->burst / TG_SHARE_STEPS;
   const __u64 share = spent >= meter->burst ? (__u64)TG_SHARE_STEPS : (spent + step - 1) / step;

@@ -18,6 +18,13 @@ TG_FUNCTION int tg_refresh_view(struct tg_host* host, const struct tg_meter* met
   view->bypass = shared && !reports ? meter->on_store_failure : (__u8)TG_FAIL_LOCAL;
   view->reports = reports;
   view->quiet_shift = reports && !meter->never_quiet ? TG_LOAD(control->quiet_shift) : 0;
+  view->quick =
+      !view->bypass && !(reports && meter->strict) && meter->algorithm != TG_SLIDING_WINDOW;
+  view->now_ns = now;
+  if (meter->algorithm == TG_SLIDING_WINDOW) {
+    const __u64 left = tg_window_left_ns(meter, now);
+    view->overlap = left < meter->window_ns ? left * (~0ULL / meter->window_ns) : ~0ULL;
+  }
   view->leases_bind = reports && now < TG_LOAD(control->leases_bind_until_ns);
   return 0;
 }
