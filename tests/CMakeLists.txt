@@ -21,7 +21,7 @@ foreach(tool demo bench)
 endforeach()
 
 function(add_suite name main)
-  sources_of(${name})
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*_test.cpp)
   add_executable(${name}_tests ${sources})
   target_link_libraries(${name}_tests PRIVATE lab GTest::gmock ${main})
   add_dependencies(${name}_tests tollgate)
@@ -35,6 +35,7 @@ add_suite(unit GTest::gtest_main)
 add_suite(kernel isolated_main)
 target_compile_definitions(kernel_tests PRIVATE
                            TOLLGATE_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
+add_suite(sim isolated_main)
 add_suite(e2e isolated_main)
 # It measures rates in real time.
 set_tests_properties(e2e PROPERTIES RUN_SERIAL ON)

@@ -12,6 +12,7 @@ namespace tollgate::bench {
 void time_programs(const std::string& filter);
 void time_over_veth();
 void measure_capacity();
+void measure_redis_load();
 void measure_accuracy(const std::string& filter);
 
 void pin_to_cpu(int cpu);

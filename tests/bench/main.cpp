@@ -10,6 +10,7 @@ int main(int argc, char** argv) try {
       {"programs", [&] { time_programs(filter); }},
       {"veth", time_over_veth},
       {"capacity", measure_capacity},
+      {"redis", measure_redis_load},
       {"accuracy", [&] { measure_accuracy(filter); }}};
   tollgate::lab::isolate();
   pin_to_cpu(0);

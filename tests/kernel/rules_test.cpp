@@ -215,9 +215,12 @@ TEST_F(Verdicts, AgreeWithTheSameCoreInUserSpace) {
   const std::string rules = R"(rules:
 - {name: a, count: packets, match: {port: 1-3}, limit: 7/s}
 - {name: b, count: bytes, match: {port: 2-4}, key: ip/30, limit: 3KB/s}
-- {name: c, count: packets, match: {port: 3, source: 10.0.0.0/30}, key: all, limit: 2/s})";
+- {name: c, count: packets, match: {port: 3, source: 10.0.0.0/30}, key: all, limit: 2/s}
+- {name: d, count: packets, match: {port: [0, 4]}, limit: 3/s, algorithm: sliding-window}
+- {name: e, count: packets, match: {port: 5}, limit: 2/s, algorithm: fixed-window})";
   load(rules);
   MemoryBed twin(rules);
+  twin.set_time(bed().now());
   for_seeds(1, [&](Dice& dice) {
     for (int i = 0; i < 3000; ++i) {
       const Nanos step = dice.below(3) * 7'000'001;

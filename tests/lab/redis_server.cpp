@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "lab/network.h"
+#include "lab/sockets.h"
 
 namespace tollgate::lab {
 namespace {
@@ -18,12 +19,17 @@ int next_port() {
 
 }  // namespace
 
-RedisClient::RedisClient(const std::string& socket_path)
-    : socket_(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+RedisClient::RedisClient(const Endpoint& server) {
+  if (!server.is_unix()) {
+    socket_ = connect_within(5000, server.host, server.host, server.port);
+    return;
+  }
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_un address{.sun_family = AF_UNIX};
-  socket_path.copy(address.sun_path, sizeof(address.sun_path) - 1);
-  connected_ =
-      ::connect(socket_.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0;
+  server.host.copy(address.sun_path, sizeof(address.sun_path) - 1);
+  if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof(address)) == 0) {
+    socket_ = std::move(socket);
+  }
 }
 
 void RedisClient::send(const std::vector<Command>& commands) {
@@ -74,7 +80,7 @@ void RedisServer::start() {
   }
   process_ = std::make_unique<Process>(arguments);
   eventually([&] {
-    client_ = std::make_unique<RedisClient>(socket_path());
+    client_ = std::make_unique<RedisClient>(Endpoint{socket_path()});
     return client_->is_connected() || !process_->is_running();
   });
   if (!client_->is_connected()) {
@@ -87,7 +93,7 @@ void RedisServer::kill() {
   process_->wait();
 }
 
-std::string RedisServer::address() const { return fmt::format("{}:{}", kServiceAddress, port); }
+Endpoint RedisServer::endpoint() const { return {kServiceAddress, static_cast<uint16_t>(port)}; }
 
 Reply RedisServer::call(const Command& command) { return call_all({command}).front(); }
 

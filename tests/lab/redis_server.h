@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <memory>
 
+#include "base/endpoint.h"
 #include "lab/process.h"
 #include "redis/reply.h"
 
@@ -10,8 +11,8 @@ namespace tollgate::lab {
 
 class RedisClient {
  public:
-  explicit RedisClient(const std::string& socket_path);
-  [[nodiscard]] bool is_connected() const { return connected_; }
+  explicit RedisClient(const Endpoint& server);
+  [[nodiscard]] bool is_connected() const { return socket_.get() >= 0; }
   void send(const std::vector<Command>& commands);
   Reply receive();
   // What has arrived already.
@@ -21,7 +22,7 @@ class RedisClient {
   bool read(int flags);
 
   Fd socket_;
-  bool connected_;
+
   ReplyReader reader_;
 };
 
@@ -34,7 +35,8 @@ class RedisServer {
   void start();
   void kill();
   [[nodiscard]] Process& process() const { return *process_; }
-  [[nodiscard]] std::string address() const;
+  [[nodiscard]] Endpoint endpoint() const;
+  [[nodiscard]] std::string address() const { return to_string(endpoint()); }
   [[nodiscard]] std::string url() const { return "redis://" + address(); }
   [[nodiscard]] std::string socket_path() const { return dir_ / "redis.sock"; }
 

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "fleet/scripts.h"
+#include "leases/pacer.h"
 #include "leases/tuning.h"
 
 namespace tollgate::sim {
@@ -16,7 +17,7 @@ std::string script_on_virtual_clock() {
   std::string script(sync_lua);
   for (const auto& [from, to] :
        {std::pair<std::string, std::string>{"call('TIME')", "{ARGV[4], ARGV[5]}"},
-        {"seconds < 1e10 and seconds or 1e10", "1e6"},
+        {"seconds <= 10 and '10'", "'1000000'"},
         {"if hot then call('PUBLISH', ARGV[3], hot) end", ""},
         {"return table.concat(answers)", "return {table.concat(answers), hot}"}}) {
     script.replace(script.find(from), from.size(), to);
@@ -36,6 +37,7 @@ struct Simulator::Host {
   uint64_t life = 0;
   std::deque<uint32_t> queue;
   Nanos wake_at = kNever;
+  Pacer pacer;
   Nanos round_at = 0;
   Nanos ok_at = 0;
   bool in_flight = false;
@@ -174,7 +176,7 @@ void Simulator::serve(Host& host) {
     return;
   }
   host.in_flight = true;
-  host.round_at = now_ + tuning::kRoundEvery;
+  host.round_at = host.pacer.start_round(now_);
   if (host.partitioned || happens(network_.lost_requests)) {
     time_out(host, sent);
   } else {

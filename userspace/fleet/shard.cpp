@@ -55,7 +55,7 @@ bool Shard::is_failing(Nanos now) const {
 Task<> Shard::run(std::shared_ptr<Shard> self) {
   Shard& shard = *self;
   while (!shard.retired_) {
-    Nanos next_round = monotonic_now() + kRoundEvery;
+    Nanos next_round = shard.pacer_.start_round(monotonic_now());
     try {
       if (!shard.connection_) {
         co_await shard.connect();

@@ -5,6 +5,7 @@
 
 #include "fleet/status.h"
 #include "fleet/sync_call.h"
+#include "leases/pacer.h"
 #include "redis/connection.h"
 
 namespace tollgate {
@@ -78,6 +79,7 @@ class Shard : public std::enable_shared_from_this<Shard> {
   std::deque<Call> in_flight_;
   std::optional<uint8_t> own_group_;
   Nanos created_at_ = monotonic_now();
+  Pacer pacer_;
   Nanos ok_at_ = 0;
   Nanos heartbeat_at_ = 0;
   size_t hosts_ = 0;

@@ -2,14 +2,14 @@
 -- KEYS: the buckets. ARGV[1]: a report for each. ARGV[2]: the settings. ARGV[3]: the channel.
 -- Returns an answer for each. sync_call.cpp packs and unpacks the other end.
 local REPORT, LIMIT, ANSWER, BUCKET, HOLD = '<ddddB', '<ddddBB', '<dddddd', '<dddddd', '<I4dd'
-local SLIDING, WEEK = 2, 604800
+local SLIDING, WEEK, INSISTS, LIMIT_FOLLOWS = 2, 604800, 2, 4
 local pack, unpack_from, call = struct.pack, struct.unpack, redis.call
 
 local time = call('TIME')
 local now = time[1] + time[2] / 1e6
 local lease_span, longest_wait, announce_every, strict_lease = unpack_from('<dddd', ARGV[2])
 local stored = call('MGET', unpack(KEYS))
-local reports, offset, answers, hot = ARGV[1], 1, {}, nil
+local KEYS, reports, offset, answers, hot = KEYS, ARGV[1], 1, {}, nil
 local rate, burst, cost, window, algorithm, strict
 
 -- Ends the host's lease and any that have run out. Returns what they spent, and the rest.
@@ -52,7 +52,7 @@ end
 for i = 1, #KEYS do
   local used, age, want, known_spent, flags, ended, new_lease
   used, age, want, known_spent, flags, offset = unpack_from(REPORT, reports, offset)
-  if flags >= 2 then
+  if flags >= LIMIT_FOLLOWS then
     rate, burst, cost, window, algorithm, strict, offset = unpack_from(LIMIT, reports, offset)
   end
 
@@ -93,8 +93,8 @@ for i = 1, #KEYS do
   if holds then
     granted = math.max(math.min(want, math.floor(room / cost + 1e-9) * cost), 0)
     if granted > 0 then holds = holds .. pack(HOLD, new_lease, granted, now + strict_lease + 1) end
-  elseif want > 0 and wait <= longest_wait and room < burst and
-      (room < 2 * want or room < rate * lease_span) then
+  elseif want > 0 and wait <= longest_wait and (flags % LIMIT_FOLLOWS >= INSISTS or
+      room < burst and (room < 2 * want or room < rate * lease_span)) then
     -- A lease is a place in the queue for tokens yet to come. With room to spare none is needed.
     granted = want
   end
@@ -115,7 +115,7 @@ for i = 1, #KEYS do
 
   local seconds = (spent + held + 2 * heat) / rate + 2 * window + announce_every
   bucket = pack(BUCKET, spent, previous, heat, at > now and at or now, announced, burst)
-  call('SETEX', KEYS[i], string.format('%d', seconds < 1e10 and seconds or 1e10),
+  call('SETEX', KEYS[i], seconds <= 10 and '10' or string.format('%d', math.min(seconds, 1e10)),
     holds and bucket .. holds or bucket)
 end
 

@@ -44,14 +44,14 @@ Command sync_command(const std::string& script_sha, std::span<const Report> repo
   std::string packed;
   uint32_t last_id = 0;
   for (const Report& report : reports) {
-    enum Flags : uint8_t { kCatchingUp = 1, kLimitFollows = 2 };
+    enum Flags : uint8_t { kCatchingUp = 1, kInsists = 2, kLimitFollows = 4 };
     const uint32_t id = tg_meter_id_of(report.tag);
     const tg_meter& meter = plane.meter(id);
     const bool new_limit = std::exchange(last_id, id) != id;
     command.push_back(names.bucket(report.key, plane.name(id), report.part));
     pack(packed, report.used, to_seconds(report.age), report.want, report.known_spent / meter.split,
          static_cast<uint8_t>((report.catching_up ? kCatchingUp : 0) |
-                              (new_limit ? kLimitFollows : 0)));
+                              (report.insists ? kInsists : 0) | (new_limit ? kLimitFollows : 0)));
     if (new_limit) {
       pack_limit(packed, meter);
     }
@@ -60,8 +60,9 @@ Command sync_command(const std::string& script_sha, std::span<const Report> repo
     }
   }
   command.push_back(std::move(packed));
-  pack(command.emplace_back(), to_seconds(tuning::kLeaseSpan), to_seconds(tuning::kLongestWait),
-       to_seconds(tuning::kAnnounceEvery), to_seconds(tuning::kStrictLeaseLasts));
+  pack(command.emplace_back(), to_seconds(reports.front().lease_span),
+       to_seconds(tuning::kLongestWait), to_seconds(tuning::kAnnounceEvery),
+       to_seconds(tuning::kStrictLeaseLasts));
   command.push_back(names.hot_channel());
   return command;
 }

@@ -43,6 +43,7 @@ void Controller::store_is_up(size_t hosts, Nanos now) {
   hosts_ = static_cast<double>(hosts);
   // Together the hosts may keep quiet about at most half of a limit.
   const auto shift = std::bit_width(2 * hosts - 1);
+  TG_STORE(control_.hosts, static_cast<uint16_t>(std::min<size_t>(hosts, UINT16_MAX)));
   TG_STORE(control_.quiet_shift, shift <= TG_MAX_DETAIL ? static_cast<uint8_t>(shift) : 0);
   TG_STORE(control_.store_ok_until_ns, now + kHeartbeatLasts);
   TG_STORE(control_.leases_bind_until_ns, now + kLeasesBindFor);
@@ -82,8 +83,9 @@ Controller::Ledger& Controller::ledger_of(uint32_t index, const AccountView& acc
     open_accounts_ += ledger.tag == 0 ? 1 : 0;
     ledger = {.tag = account.tag(),
               .reported_at = now,
-              .keep_until = now + kCloseIdleAfter,
+              .keep_until = now + kReportEvery,
               .part = static_cast<uint8_t>(random_()),
+
               .catching_up = true};
   }
   return ledger;
@@ -119,7 +121,14 @@ bool Controller::has_news(uint32_t index, AccountView& account, Nanos now) {
     return has_strict_news(index, account, now);
   }
   const bool leased = account.mode() == TG_LEASED;
-  if (leased ? account.balance() <= 0 : account.balance() != ledger.credit) {
+  if (account.balance() <= 0 && (leased || account.balance() != ledger.credit)) {
+    return true;
+  }
+  if (!leased && account.balance() != ledger.credit) {
+    if (now < ledger.report_by && !account.was_refused()) {
+      schedule(index, ledger.report_by);
+      return false;
+    }
     return true;
   }
   if (leased || account.was_refused()) {
@@ -128,6 +137,10 @@ bool Controller::has_news(uint32_t index, AccountView& account, Nanos now) {
     }
     return now >= ledger.hold_until;
   }
+  if (now < ledger.report_by) {
+    schedule(index, ledger.report_by);
+    return false;
+  }
   // Idle. With next to no credit, its next use rings at once, so it needs no watching.
   account.collect_batch();
   const int64_t change = 1 - ledger.credit;
@@ -135,11 +148,20 @@ bool Controller::has_news(uint32_t index, AccountView& account, Nanos now) {
   return account.add_balance(change) <= 0;
 }
 
+// A host is without tokens while it renews, so a distant store calls for longer leases.
+Nanos Controller::lease_span() const { return kLeaseSpan + 2 * round_trip_; }
+
+// How long to keep unused tokens: several times what a host with its share of the limit would take.
+Nanos Controller::patience(const AccountView& account, double tokens) const {
+  return std::clamp(from_seconds(3 * tokens * hosts_ / account.rate()), 2 * kLeaseSpan,
+                    kCloseIdleAfter);
+}
+
 double Controller::lease_size(const Ledger& ledger, const AccountView& account, Nanos now) const {
-  const double whole = account.rate() * to_seconds(kLeaseSpan);
+  const double whole = account.rate() * to_seconds(lease_span());
   // A host that was through its last lease early gets more, until each takes one span.
-  const double cycle = to_seconds(std::max(now - ledger.reported_at, kLeaseSpan / 2));
-  const double needed = ledger.lease * to_seconds(kLeaseSpan) / cycle;
+  const double cycle = to_seconds(std::max(now - ledger.reported_at, lease_span() / 2));
+  const double needed = ledger.lease * to_seconds(lease_span()) / cycle;
   const double cost = account.cost();
   return cost * std::max(1.0, std::round(std::clamp(needed, whole / hosts_, whole) / cost));
 }
@@ -156,6 +178,7 @@ std::optional<Report> Controller::prepare(uint32_t index, Nanos now) {
                    .key = account.key(),
                    .part = static_cast<uint8_t>(ledger.part % account.meter().split),
                    .made_at = now,
+                   .lease_span = lease_span(),
                    .known_spent = std::min(account.spent(), account.burst()),
                    .catching_up = ledger.catching_up};
   if (account.meter().strict != 0) {
@@ -164,18 +187,22 @@ std::optional<Report> Controller::prepare(uint32_t index, Nanos now) {
     account.collect_batch();
     const bool refused = account.take_refused();
     const tg_account_mode mode = account.mode();
-    // Only a client that is being refused waits for leases, so one within its limit never does.
-    if (!refused || mode == TG_CUT_OFF) {
+    // Only a client that has been refused waits for leases, so one within its limit never does. It
+    // goes on doing so while tokens are scarce, unless they are too few to leave one at each host.
+    const bool wants_lease = refused || (mode == TG_LEASED && account.balance() <= 0 &&
+                                         account.rate() >= hosts_ * account.cost() / 2);
+    if (!wants_lease || mode == TG_CUT_OFF) {
       account.set_mode(TG_ON_CREDIT);
     }
     const bool rang_at_once = ledger.credit <= 1;
     const int64_t used = std::exchange(ledger.credit, 0) - account.take_balance();
     report.used = mode == TG_CUT_OFF ? 0 : account.to_tokens(used);
     report.age = rang_at_once || mode == TG_LEASED ? 0 : now - ledger.reported_at;
-    report.want = refused ? lease_size(ledger, account, now) : 0;
+    // One part's spare room says nothing of the others, and would go unused if it were passed over.
+    report.insists = account.meter().split > 1 && ledger.parts_with_room < account.meter().split;
+    report.want = wants_lease ? lease_size(ledger, account, now) : 0;
   }
   ledger.reported_at = now;
-  ledger.keep_until = std::max(ledger.keep_until, now + kCloseIdleAfter);
   return report;
 }
 
@@ -186,9 +213,17 @@ void Controller::settle(const Report& report, const Answer& answer, Nanos now) {
     return;
   }
   Ledger& ledger = ledgers_[report.account];
+  round_trip_ = (3 * round_trip_ + (now - report.made_at)) / 4;
   ledger.busy = false;
   ledger.catching_up = false;
   ledger.lease = answer.granted;
+  ledger.parts_with_room =
+      answer.room > answer.granted
+          ? std::min<uint8_t>(ledger.parts_with_room + 1, account.meter().split)
+          : 0;
+  // A key with room to spare soon goes back to being quiet.
+  const bool roomy = answer.room >= account.burst() / 2 && account.meter().strict == 0;
+  ledger.keep_until = std::max(ledger.keep_until, now + (roomy ? kReportEvery : kCloseIdleAfter));
   // The middle of Redis's window is inside this host's, even if the two clocks differ a little.
   const Nanos window = account.meter().window_ns;
   account.mirror(answer.spent, answer.previous,
@@ -200,7 +235,8 @@ void Controller::settle(const Report& report, const Answer& answer, Nanos now) {
   }
   const Nanos wait = from_seconds(answer.wait);
   if (answer.granted > 0) {
-    ledger.hold_until = now + wait + from_seconds(answer.granted / account.rate()) + 2 * kLeaseSpan;
+    ledger.hold_until = now + wait + from_seconds(answer.granted / account.rate()) +
+                        patience(account, answer.granted);
     const int64_t balance = account.add_balance(account.to_units(answer.granted));
     account.set_mode(TG_LEASED);
     schedule(report.account, balance > 0 ? ledger.hold_until : now);
@@ -209,12 +245,18 @@ void Controller::settle(const Report& report, const Answer& answer, Nanos now) {
   ledger.hold_until = wait > kLongestWait ? now + wait - kLongestWait / 2 : 0;
   account.set_mode(TG_ON_CREDIT);
   // Small enough that all hosts' unreported use stays well inside what is left.
-  give_credit(report.account, account,
-              std::max(answer.room / 4, account.rate() / 500) / hosts_ / account.meter().split,
-              now);
+  const double share =
+      std::max(answer.room / 4, account.rate() / 500) / hosts_ / account.meter().split;
+  // A hot key with room may use one token a host without a word, which halves its reports.
+  const bool hot = ledger.keep_until > now + kCloseIdleAfter;
+  const bool spare_one =
+      hot && roomy && account.burst() >= 2 * hosts_ * account.cost() && share <= account.cost();
+  give_credit(report.account, account, spare_one ? 1.5 * account.cost() : share, now,
+              spare_one ? kReportOneAfter : kReportEvery);
 }
 
-void Controller::give_credit(uint32_t index, AccountView& account, double tokens, Nanos now) {
+void Controller::give_credit(uint32_t index, AccountView& account, double tokens, Nanos now,
+                             Nanos report_after) {
   if (account.meter().strict != 0) {
     ledger_of(index, account, now);
     schedule(index, now);
@@ -224,7 +266,8 @@ void Controller::give_credit(uint32_t index, AccountView& account, double tokens
   ledger_of(index, account, now).credit += credit;
   account.allow_batches(credit);
   const bool due = account.add_balance(credit) <= 0 || account.was_refused();
-  schedule(index, due ? now : now + kReportEvery);
+  ledgers_[index].report_by = now + report_after;
+  schedule(index, due ? now : now + report_after);
 }
 
 void Controller::retry(const Report& report, Nanos now) {

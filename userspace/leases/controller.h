@@ -60,11 +60,13 @@ class Controller {
     int64_t credit = 0;  // balance given without having been paid for, less use not yet reported
     double lease = 0;    // the size of the last one
     Nanos reported_at = 0;
+    Nanos report_by = 0;
     Nanos hold_until = 0;  // a lease is kept, or a request for one put off, until then
     Nanos keep_until = 0;
     Nanos timer = 0;
     uint32_t strict_lease = 0;
     uint8_t part = 0;
+    uint8_t parts_with_room = 0;  // in a row
     bool busy = false;
     bool catching_up = false;
   };
@@ -73,12 +75,15 @@ class Controller {
   Ledger& ledger_of(uint32_t index, const AccountView& account, Nanos now);
   void examine(uint32_t index, Nanos now, const std::function<void(const DueAccount&)>& take);
   bool has_news(uint32_t index, AccountView& account, Nanos now);
+  [[nodiscard]] Nanos lease_span() const;
+  [[nodiscard]] Nanos patience(const AccountView& account, double tokens) const;
   [[nodiscard]] double lease_size(const Ledger& ledger, const AccountView& account,
                                   Nanos now) const;
   bool has_strict_news(uint32_t index, const AccountView& account, Nanos now);
   void prepare_strictly(Report& report, AccountView& account);
   void settle_strictly(const Report& report, const Answer& answer, AccountView& account, Nanos now);
-  void give_credit(uint32_t index, AccountView& account, double tokens, Nanos now);
+  void give_credit(uint32_t index, AccountView& account, double tokens, Nanos now,
+                   Nanos report_after = 0);
   void schedule(uint32_t index, Nanos at);
   void close(uint32_t index, AccountView& account);
 
@@ -90,6 +95,7 @@ class Controller {
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
   std::mt19937_64 random_;
   double hosts_ = 1;
+  Nanos round_trip_ = 0;
   size_t open_accounts_ = 0;
 };
 

@@ -14,10 +14,12 @@ struct Report {
   tg_key key{};
   uint8_t part = 0;  // of a split bucket
   Nanos made_at = 0;
+  Nanos lease_span = 0;
 
-  double used = 0;  // since the last report; negative hands back the rest of a lease
-  Nanos age = 0;    // none of that use is older than this
-  double want = 0;  // the lease asked for
+  double used = 0;       // since the last report; negative hands back the rest of a lease
+  Nanos age = 0;         // none of that use is older than this
+  double want = 0;       // the lease asked for
+  bool insists = false;  // even if there is room to spare
   // What this host's own bucket shows as spent. The fleet has spent at least that, so it restores
   // a key that the store has lost, or one that this host could not report for a while.
   double known_spent = 0;

@@ -11,6 +11,7 @@ constexpr Nanos kLeaseSpan = 100 * kMillisecond;
 constexpr Nanos kLongestWait = kSecond;
 // Use is reported within this, however small.
 constexpr Nanos kReportEvery = 200 * kMillisecond;
+constexpr Nanos kReportOneAfter = 900 * kMillisecond;
 constexpr Nanos kCloseIdleAfter = 2 * kSecond;
 constexpr Nanos kAnnounceEvery = 5 * kSecond;
 constexpr Nanos kRetryAfter = 200 * kMillisecond;
@@ -18,8 +19,6 @@ constexpr Nanos kRetryAfter = 200 * kMillisecond;
 // Long enough for a SYN to be sent again, which Linux does after a second.
 constexpr Nanos kStrictLeaseLasts = 1500 * kMillisecond;
 
-// Rounds start at least this far apart, so that reports gather into batches.
-constexpr Nanos kRoundEvery = kMillisecond;
 constexpr Nanos kHeartbeatEvery = 200 * kMillisecond;
 constexpr Nanos kFailingAfter = 750 * kMillisecond;
 

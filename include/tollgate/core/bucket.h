@@ -132,7 +132,7 @@ TG_INLINE enum tg_outcome tg_try(struct tg_host* host, const struct tg_meter* me
   }
   const __u64 level = bucket.level + (cost << shift);
   if (shift) {
-    if (TG_UNLIKELY(level > meter->burst ||
+    if (TG_UNLIKELY(level > view->quiet_room ||
                     (carried && tg_overflows(meter, tg_spent(bucket) + carried, cost)))) {
       return TG_NEEDS_ACCOUNT;
     }

@@ -34,7 +34,7 @@ struct tg_control {
   __u32 layout_version;  // first in every version
   __u8 has_store;
   __u8 quiet_shift;  // follows the size of the fleet
-  __u8 padding[2];
+  __u16 hosts;
   // Deadlines and not flags, so that they lapse by themselves if the controller dies.
   __u64 store_ok_until_ns;
   __u64 leases_bind_until_ns;
@@ -66,6 +66,7 @@ struct tg_view {
   __u8 quick;  // a token bucket or a fixed window, with no policy in the way
   __u8 padding[3];
   __u64 counts[TG_COUNTERS];
+  __u64 quiet_room;  // the level up to which a quiet bucket stays quiet
   __u64 now_ns;
   __u64 overlap;  // of a sliding window with the last, as a fraction of 2^64
 };

@@ -18,6 +18,13 @@ TG_FUNCTION int tg_refresh_view(struct tg_host* host, const struct tg_meter* met
   view->bypass = shared && !reports ? meter->on_store_failure : (__u8)TG_FAIL_LOCAL;
   view->reports = reports;
   view->quiet_shift = reports && !meter->never_quiet ? TG_LOAD(control->quiet_shift) : 0;
+  // Each host may keep quiet about its share of half a burst and, if that is a token, one more.
+  const __u64 hosts = TG_LOAD(control->hosts);
+  const __u64 share = meter->burst / 2 / (hosts ? hosts : 1);
+  const __u64 room = (share + (share >= meter->fixed_cost ? meter->fixed_cost : 0))
+                     << view->quiet_shift;
+  // A window's bucket must not reach into the next window.
+  view->quiet_room = view->quiet_shift && !meter->window_ns ? room : meter->burst;
   view->quick =
       !view->bypass && !(reports && meter->strict) && meter->algorithm != TG_SLIDING_WINDOW;
   view->now_ns = now;

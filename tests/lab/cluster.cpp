@@ -1,0 +1,81 @@
+#include "lab/cluster.h"
+
+#include <algorithm>
+
+#include "lab/network.h"
+#include "redis/topology.h"
+
+namespace tollgate::lab {
+namespace {
+
+std::string id_of(RedisServer& server) {
+  return std::string(server.call({"CLUSTER", "MYID"}).text());
+}
+
+bool says(RedisServer& server, const Command& command, std::string_view words) {
+  return server.process().is_running() &&
+         server.call(command).text().find(words) != std::string::npos;
+}
+
+}  // namespace
+
+RedisCluster::RedisCluster() {
+  std::string addresses;
+  for (int i = 0; i < 6; ++i) {
+    addresses +=
+        " " + servers
+                  .emplace_back(
+                      "cluster-enabled yes\ncluster-node-timeout 700\n"
+                      "cluster-require-full-coverage no\ncluster-replica-validity-factor 0")
+                  .address();
+  }
+  shell("redis-cli --cluster create" + addresses + " --cluster-replicas 1 --cluster-yes");
+  for (RedisServer& server : servers) {
+    if (!eventually([&] {
+          return says(server, {"CLUSTER", "INFO"}, "cluster_state:ok") &&
+                 (says(server, {"INFO", "replication"}, "master_link_status:up") ||
+                  says(server, {"INFO", "replication"}, "state=online"));
+        })) {
+      throw Error("the Cluster did not form: {}", server.process().out());
+    }
+  }
+}
+
+RedisServer& RedisCluster::master_of(uint16_t slot) {
+  RedisServer& asked = *std::ranges::find_if(
+      servers, [](RedisServer& server) { return server.process().is_running(); });
+  const Topology topology = read_cluster_slots(asked.call({"CLUSTER", "SLOTS"}), asked.endpoint());
+  return *std::ranges::find(servers, topology.master_of(slot)->port, &RedisServer::port);
+}
+
+RedisServer* RedisCluster::replica_of(RedisServer& master) {
+  const auto found = std::ranges::find_if(servers, [&](RedisServer& server) {
+    return says(server, {"INFO", "replication"}, fmt::format("master_port:{}", master.port));
+  });
+  return found == servers.end() ? nullptr : &*found;
+}
+
+void RedisCluster::migrate(uint16_t slot, RedisServer& to, bool after_keys,
+                           const std::function<void()>& midway) {
+  RedisServer& from = master_of(slot);
+  const std::string number = std::to_string(slot);
+  to.call({"CLUSTER", "SETSLOT", number, "IMPORTING", id_of(from)}).throw_if_error();
+  from.call({"CLUSTER", "SETSLOT", number, "MIGRATING", id_of(to)}).throw_if_error();
+  if (!after_keys) {
+    midway();
+  }
+  const Reply keys = from.call({"CLUSTER", "GETKEYSINSLOT", number, "1000"});
+  for (size_t i = 0; i < keys.size(); ++i) {
+    from.call({"MIGRATE", kServiceAddress, std::to_string(to.port), std::string(keys.at(i).text()),
+               "0", "5000"})
+        .throw_if_error();
+  }
+  if (after_keys) {
+    midway();
+  }
+  for (RedisServer* server : {&to, &from}) {
+    server->call({"CLUSTER", "SETSLOT", number, "NODE", id_of(to)}).throw_if_error();
+  }
+}
+
+}  // namespace tollgate::lab
