@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "fleet/key_names.h"
 
@@ -14,6 +15,12 @@ void pin_to_cpu(int cpu) {
   CPU_ZERO(&cpus);
   CPU_SET(cpu, &cpus);
   check(::sched_setaffinity(0, sizeof(cpus), &cpus), "run on CPU {}", cpu);
+}
+
+void use_every_cpu() {
+  cpu_set_t cpus;
+  std::memset(&cpus, 0xff, sizeof(cpus));
+  check(::sched_setaffinity(0, sizeof(cpus), &cpus), "run on every CPU");
 }
 
 std::vector<double> compare(int rounds, const std::vector<std::function<double()>>& contenders) {

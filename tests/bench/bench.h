@@ -12,10 +12,12 @@ namespace tollgate::bench {
 void time_programs(const std::string& filter);
 void time_over_veth();
 void measure_capacity();
+void measure_daemons();
 void measure_redis_load();
 void measure_accuracy(const std::string& filter);
 
 void pin_to_cpu(int cpu);
+void use_every_cpu();
 
 // Runs the contenders in turn, round after round, so that drift touches all alike. Each returns
 // what it measured. The result is each one's median excess over the first, and the first's median.

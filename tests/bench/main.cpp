@@ -1,4 +1,4 @@
-// Usage: bench [programs [CASE] | veth | capacity]
+// Usage: bench [programs [CASE] | veth | capacity | daemons | redis | accuracy [CASE]]
 
 #include "bench/bench.h"
 
@@ -10,13 +10,15 @@ int main(int argc, char** argv) try {
       {"programs", [&] { time_programs(filter); }},
       {"veth", time_over_veth},
       {"capacity", measure_capacity},
+      {"daemons", measure_daemons},
       {"redis", measure_redis_load},
       {"accuracy", [&] { measure_accuracy(filter); }}};
   tollgate::lab::isolate();
-  pin_to_cpu(0);
+
   for (const auto& [name, run] : parts) {
     if (arguments.empty() || arguments[0] == name) {
       fmt::print("\n## {}\n\n", name);
+      pin_to_cpu(0);
       run();
     }
   }

@@ -14,6 +14,7 @@ enum { LIMITED_PORT = 9000, FIRST_SOURCE = 0x0a000000 };
 
 __u32 key_count = 1;
 __u32 in_order = 0;  // visit every key once, instead of at random
+__u32 zipf = 0;      // each doubling of the rank gets the same share, as under an exponent of 1
 __u64 ns_per_token = 1;
 __u64 burst_ns = 1;
 
@@ -56,8 +57,11 @@ int drive(struct xdp_md* context) {
   if (data + ETH_HLEN + sizeof(struct ipv6hdr) > (__u8*)(long)context->data_end) {
     return XDP_ABORTED;
   }
-  const __u32 key = in_order ? (__u32)count(SEQUENCE) % key_count
-                             : ((__u64)bpf_get_prandom_u32() * key_count) >> 32;
+  __u32 key = in_order ? (__u32)count(SEQUENCE) % key_count
+                       : ((__u64)bpf_get_prandom_u32() * key_count) >> 32;
+  if (zipf) {
+    key = (key | 1 << 23) >> bpf_get_prandom_u32() % 24;
+  }
   // At this offset lies an IPv4 source, or the second half of an IPv6 source's /64.
   *(__be32*)(data + ETH_HLEN + 12) = bpf_htonl(FIRST_SOURCE + key);
   bpf_tail_call(context, &subject, 0);

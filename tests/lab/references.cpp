@@ -40,12 +40,13 @@ void References::set_baseline_limit(double per_second, double burst) {
   skeleton_->data->burst_ns = from_seconds(burst / per_second);
 }
 
-void References::aim(int subject, uint32_t keys) {
+void References::aim(int subject, uint32_t keys, bool zipf) {
   const uint32_t first = 0;
   check(bpf_map__update_elem(skeleton_->maps.subject, &first, sizeof(first), &subject,
                              sizeof(subject), 0),
         "aim the driver");
   skeleton_->data->key_count = keys;
+  skeleton_->bss->zipf = zipf ? 1 : 0;
 }
 
 void References::drive(const std::string& frame, int packets) const {

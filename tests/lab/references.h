@@ -22,7 +22,7 @@ class References {
   void set_baseline_limit(double per_second, double burst);
 
   // Aims the driver at a program, with sources drawn from that many keys.
-  void aim(int subject, uint32_t keys);
+  void aim(int subject, uint32_t keys, bool zipf = false);
   // Gives the frame to the subject `packets` times, from random keys. Safe from several threads.
   void drive(const std::string& frame, int packets) const;
   // Once from each key.

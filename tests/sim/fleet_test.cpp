@@ -109,7 +109,7 @@ TEST(Fleet, ASplitKeyIsOneLimitInSeveralSlots) {
     Trial trial(10, "limit: 5000/s, split: 4");
     const Tally polite = trial.run(4000, spread, 5 * kSecond);
     EXPECT_EQ(polite.passed, polite.offered);
-    expect_accurate(trial.run(20'000, spread, 20 * kSecond), 20 * kSecond);
+    expect_accurate(trial.run(20'000, spread, kMinute), kMinute);
     const Reply keys = trial.fleet.redis().call({"KEYS", "*"});
     std::set<std::string> tags;
     for (size_t i = 0; i < keys.size(); ++i) {

@@ -158,10 +158,16 @@ Nanos Controller::patience(const AccountView& account, double tokens) const {
 }
 
 double Controller::lease_size(const Ledger& ledger, const AccountView& account, Nanos now) const {
-  const double whole = account.rate() * to_seconds(lease_span());
+  // Leases of one size for a whole turn, or the part drawn on most would hold back the rest.
+  if (ledger.part != 0 && ledger.lease > 0) {
+    return ledger.lease;
+  }
+  // Each part adds a lease to what can be spent in one lump, so they are shorter, within reason.
+  const Nanos span = lease_span() / std::min<Nanos>(account.meter().split, 3);
+  const double whole = account.rate() * to_seconds(span);
   // A host that was through its last lease early gets more, until each takes one span.
-  const double cycle = to_seconds(std::max(now - ledger.reported_at, lease_span() / 2));
-  const double needed = ledger.lease * to_seconds(lease_span()) / cycle;
+  const double cycle = to_seconds(std::max(now - ledger.reported_at, span / 2));
+  const double needed = ledger.lease * to_seconds(span) / cycle;
   const double cost = account.cost();
   return cost * std::max(1.0, std::round(std::clamp(needed, whole / hosts_, whole) / cost));
 }
@@ -218,9 +224,7 @@ void Controller::settle(const Report& report, const Answer& answer, Nanos now) {
   ledger.catching_up = false;
   ledger.lease = answer.granted;
   ledger.parts_with_room =
-      answer.room > answer.granted
-          ? std::min<uint8_t>(ledger.parts_with_room + 1, account.meter().split)
-          : 0;
+      answer.room > 0 ? std::min<uint8_t>(ledger.parts_with_room + 1, account.meter().split) : 0;
   // A key with room to spare soon goes back to being quiet.
   const bool roomy = answer.room >= account.burst() / 2 && account.meter().strict == 0;
   ledger.keep_until = std::max(ledger.keep_until, now + (roomy ? kReportEvery : kCloseIdleAfter));

@@ -156,7 +156,7 @@ void read_strictness(const Fields& fields, Rule& rule) {
 }
 
 void read_split(const Node& node, Rule& rule) {
-  constexpr unsigned kMostParts = 64;
+  constexpr unsigned kMostParts = 16;
   constexpr uint64_t kLeastCostsInPart = 100;
   rule.split =
       node.read([](const auto& text) { return parse_number(text, "split", 1, kMostParts); });
