@@ -97,7 +97,10 @@ TG_INLINE enum flow_origin origin_of_flow(struct xdp_md* context, const struct t
   const __u64 hash = flow_hash(packet, false);
   struct memo* memo = memo_find(MEMO_OUTBOUND, hash);
   if (memo) {
-    memo_keep(memo, outbound_seconds(packet));
+    // Without a handshake to vouch for it, a flow stays the host's only while the host sends.
+    if (is_tcp(packet)) {
+      memo_keep(memo, OUTBOUND_TCP_SECONDS);
+    }
     return OWN_FLOW;
   }
   memo = memo_find(MEMO_INBOUND, hash);
@@ -122,6 +125,12 @@ TG_INLINE void note_admitted_flow(const struct tg_packet* packet) {
 
 TG_INLINE void note_sent_packet(const struct tg_packet* packet) {
   if (!has_ports(packet) || (is_tcp(packet) && !is_syn(packet))) {
+    return;
+  }
+  // Where no rule is watching, no request was noted, and every answer would look like a start.
+  const struct tg_ruleset* rules = current_rules();
+  const __u32 reply = packet->selector - destination_port(packet) + packet->source_port;
+  if (!is_tcp(packet) && !(rules && tg_shortcut_of(rules, reply) & TG_SHORTCUT_ANY_PORT)) {
     return;
   }
   const __u64 hash = flow_hash(packet, true);

@@ -6,7 +6,7 @@
 #include "parse.h"
 
 enum {
-  DATAGRAM_SECONDS = 2,
+  DATAGRAM_SECONDS = 60,  // as long as the stack waits for the rest
   // What may follow one first fragment: a whole datagram, with room for each fragment's headers.
   DATAGRAM_BUDGET_BYTES = 80000,
   // Small fragments use it up as if they were this large, which bounds their number too.
@@ -66,7 +66,14 @@ TG_FUNCTION int recall_datagram(struct parsed* parsed) {
   return true;
 }
 
-TG_INLINE void remember_datagram(const struct parsed* parsed, bool passed) {
+TG_INLINE void remember_datagram(const struct parsed* parsed, bool passed, bool has_rules) {
+  // The stack keeps the first of two first fragments, so a second must not free it of its rules.
+  const struct memo* memo = has_rules ? NULL : memo_find(MEMO_FRAGMENT, datagram_hash(parsed));
+  const union datagram earlier = {memo ? memo->value : 0};
+  if (earlier.state == DATAGRAM_PASSED &&
+      earlier.bytes > DATAGRAM_BUDGET_BYTES - 2 * LEAST_FRAGMENT_BYTES) {
+    return;
+  }
   const union datagram datagram = {.selector = parsed->packet.selector,
                                    .source_port = parsed->packet.source_port,
                                    .traits = parsed->packet.traits,

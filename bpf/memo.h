@@ -31,7 +31,7 @@ TG_INLINE __u64 memo_hash(const struct tg_key* remote, const struct tg_key* loca
 }
 
 TG_INLINE struct memo_set* memo_set_of(enum memo_kind kind, __u64 hash) {
-  return map_entry(&tg_memos, kind * MEMO_SETS + (hash >> 32) % MEMO_SETS);
+  return map_entry(&tg_memos, (__u64)kind * MEMO_SETS + (hash >> 32) % MEMO_SETS);
 }
 
 TG_INLINE __u32 memo_ticks_left(const struct memo* memo, __u32 now) {

@@ -54,6 +54,10 @@ TG_INLINE enum parse_result parse_ipv4(struct frame frame, struct parsed* out) {
     out->fragment = fragment & IPV4_FRAGMENT_OFFSET ? LATER_FRAGMENT : FIRST_FRAGMENT;
     out->fragment_id = (__u32)ip.protocol << 16 | ip.id;
   }
+  // The stack cuts a first fragment to a multiple of 8 bytes, and takes the rest from the next.
+  if (out->fragment == FIRST_FRAGMENT && out->end > out->offset) {
+    out->end -= (out->end - out->offset) % 8;
+  }
   return PARSED;
 }
 

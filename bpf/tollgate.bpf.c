@@ -60,7 +60,7 @@ TG_INLINE int judge_fully(struct xdp_md* context) {
   }
   const int verdict = judge_packet(context, rules, &parsed.packet);
   if (parsed.fragment == FIRST_FRAGMENT) {
-    remember_datagram(&parsed, verdict == XDP_PASS);
+    remember_datagram(&parsed, verdict == XDP_PASS, tg_shortcut_of(rules, parsed.packet.selector));
   }
   return verdict;
 }

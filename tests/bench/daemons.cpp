@@ -13,8 +13,8 @@
 namespace tollgate::bench {
 namespace {
 
-constexpr size_t kHosts = 50;
-constexpr Nanos kDuration = 20 * kSecond;
+constexpr size_t kDaemons = 50;
+constexpr Nanos kFloodLasts = 20 * kSecond;
 
 double mean_round_trip(const std::deque<lab::Node>& nodes) {
   double seconds = 0;
@@ -44,7 +44,7 @@ void compare_fifty() {
   lab::RedisServer redis;
   std::deque<lab::Node> nodes;
   std::vector<const lab::Machine*> machines;
-  for (const size_t hosts : {size_t{3}, kHosts}) {
+  for (const size_t hosts : {size_t{3}, kDaemons}) {
     while (nodes.size() < hosts) {
       nodes.emplace_back().start("rules: []",
                                  {"-i", "eth0", "--max-keys", "1k", "--redis", redis.url()});
@@ -71,16 +71,16 @@ void compare_fifty() {
       lab::Traffic traffic(machines, 53);
       const auto& flood = traffic.add_client(overload * limit);
       const auto& polite = traffic.add_client(0.8 * limit);
-      traffic.run_for(kDuration);
+      traffic.run_for(kFloodLasts);
       const double exact = limit + static_cast<double>(flood.sent) / overload;
       const double round_trip = mean_round_trip(nodes);
       const sim::Tally simulated =
-          sim::Trial(kHosts, fmt::format("limit: {}/s", limit), {from_seconds(round_trip)})
-              .run(flood.rate, sim::Spread::kEven, kDuration);
-      fmt::print("| {}/s, {} times over | {:.2f} | {:+.2f}% | {:+.2f}% | {} of {} |\n", limit,
-                 overload, 1000 * round_trip,
-                 100 * (static_cast<double>(flood.delivered) / exact - 1),
-                 100 * simulated.error(0, kDuration), polite.sent - polite.delivered, polite.sent);
+          sim::Trial(kDaemons, fmt::format("limit: {}/s", limit), {from_seconds(round_trip)})
+              .run(flood.rate, sim::Spread::kEven, kFloodLasts);
+      fmt::print(
+          "| {}/s, {} times over | {:.2f} | {:+.2f}% | {:+.2f}% | {} of {} |\n", limit, overload,
+          1000 * round_trip, 100 * (static_cast<double>(flood.delivered) / exact - 1),
+          100 * simulated.error(0, kFloodLasts), polite.sent - polite.delivered, polite.sent);
     }
   }
 }

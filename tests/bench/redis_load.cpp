@@ -52,7 +52,7 @@ std::vector<Call> simulate() {
   trial.fleet.on_call = [&](size_t host, const Command& command) {
     calls.push_back({trial.fleet.now() - start, host, command});
   };
-  MemoryBed exact(one_rule("limit: 100/s"), 100 * kWatched);
+  MemoryBed exact(one_rule("limit: 100/s"), size_t{100} * kWatched);
   const Zipf zipf;
   std::mt19937_64 random(1);
   std::vector<sim::Tally> tallies(kWatched);

@@ -14,9 +14,9 @@
 namespace tollgate::bench {
 namespace {
 
-constexpr int kRounds = 101;
+constexpr int kTurns = 101;
 constexpr size_t kBatch = 64;
-constexpr size_t kPacketsPerRound = 400 * kBatch;
+constexpr size_t kPacketsPerTurn = 400 * kBatch;
 constexpr uint16_t kLimitedPort = 9000;
 constexpr uint16_t kPlainPort = 9001;
 
@@ -40,10 +40,10 @@ class Sender {
 
   double time_per_packet(uint16_t port) {
     const auto draw = [&] { return static_cast<uint32_t>(random_() % keys_); };
-    send(port, kPacketsPerRound, draw);  // to bring this contender back into the caches
+    send(port, kPacketsPerTurn, draw);  // to bring this contender back into the caches
     const Nanos start = monotonic_now();
-    send(port, kPacketsPerRound, draw);
-    return static_cast<double>(monotonic_now() - start) / kPacketsPerRound;
+    send(port, kPacketsPerTurn, draw);
+    return static_cast<double>(monotonic_now() - start) / kPacketsPerTurn;
   }
 
  private:
@@ -85,8 +85,8 @@ void load_nftables(const lab::Machine& machine, const std::string& limiter) {
 double added_by_netfilter(const lab::Machine& machine, uint32_t keys) {
   Sender sender(machine, keys);
   sender.send_every_key(kLimitedPort);
-  return compare(kRounds, {[&] { return sender.time_per_packet(kPlainPort); },
-                           [&] { return sender.time_per_packet(kLimitedPort); }})[1];
+  return compare(kTurns, {[&] { return sender.time_per_packet(kPlainPort); },
+                          [&] { return sender.time_per_packet(kLimitedPort); }})[1];
 }
 
 double added_by_nftables(uint32_t keys, bool refused) {
@@ -131,8 +131,8 @@ std::vector<double> added_by_tollgate(uint32_t keys, bool refused) {
   Sender sender(subject.node(), keys);
   sender.send_every_key(kLimitedPort);
   const int plain = references.program(refused ? "drop_all" : "pass_all");
-  return compare(kRounds, {with_program(subject, sender, plain, kLimitedPort),
-                           with_program(subject, sender, subject.program(), kLimitedPort)});
+  return compare(kTurns, {with_program(subject, sender, plain, kLimitedPort),
+                          with_program(subject, sender, subject.program(), kLimitedPort)});
 }
 
 void time_unmatched(const char* mode) {
@@ -144,9 +144,9 @@ void time_unmatched(const char* mode) {
   Sender to_bare(bare, 1);
   Sender sender(subject.node(), 1);
   const std::vector<double> ns =
-      compare(kRounds, {with_program(subject, sender, references.program("pass_all"), kPlainPort),
-                        with_program(subject, sender, subject.program(), kPlainPort),
-                        [&] { return to_bare.time_per_packet(kPlainPort); }});
+      compare(kTurns, {with_program(subject, sender, references.program("pass_all"), kPlainPort),
+                       with_program(subject, sender, subject.program(), kPlainPort),
+                       [&] { return to_bare.time_per_packet(kPlainPort); }});
   fmt::print("| {} | {:.0f} | {:.0f} | {:.0f} |\n", mode, ns[0] + ns[2], -ns[2], ns[1]);
 }
 

@@ -60,6 +60,8 @@ TEST(Outage, FrozenFullReadOnlyFlushedAndForgetful) {
       {{"in time", signal(SIGSTOP), signal(SIGCONT)},
        {"OOM", command({"CONFIG", "SET", "maxmemory", "1"}),
         command({"CONFIG", "SET", "maxmemory", "0"})},
+       {"script", command({"ACL", "SETUSER", "default", "-setex"}),
+        command({"ACL", "SETUSER", "default", "+setex"})},
        {"READONLY", command({"REPLICAOF", lab::kServiceAddress, "1"}),
         command({"REPLICAOF", "NO", "ONE"})}};
   for (const auto& [cause, begin, end] : outages) {

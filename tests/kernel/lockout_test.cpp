@@ -60,6 +60,26 @@ TEST_F(Verdicts, OnlyFlowsThatTheHostBeganAreSpared) {
   }
 }
 
+TEST_F(Verdicts, AnswersSentBeforeARuleCoveredThePortSpareNobody) {
+  load(one_rule("match: {protocol: tcp, port: any}, limit: 1/day"));
+  send(Frame{}.reversed());
+  bed().install(kTight);
+  EXPECT_EQ(offer({}, 3), 1);
+}
+
+TEST_F(Verdicts, ARuleThatFailsClosedLetsRedisAnswer) {
+  load(one_rule("match: {port: 1024-65535}, limit: 9/s, on_store_failure: closed"));
+  kernel().control->has_store = 1;
+  const Frame syn = {
+      .protocol = IPPROTO_TCP, .source_port = 40000, .port = 6379, .tcp_flags = lab::kSyn};
+  Frame answer = syn.reversed();
+  answer.tcp_flags |= lab::kAck;
+  EXPECT_EQ(offer(answer), 0);
+  send(syn);
+  EXPECT_EQ(offer(answer), 1);
+  kernel().control->has_store = 0;
+}
+
 bool reaches(const Fd& from, const Fd& to) {
   return ::send(from.get(), "x", 1, MSG_NOSIGNAL) == 1 && lab::receive_within(2000, to) == "x";
 }

@@ -117,6 +117,22 @@ TEST_F(Verdicts, FragmentsCannotEvadeALimit) {
   load(one_rule("count: connections, limit: 1/day"));
   const Frame syn = {.protocol = IPPROTO_TCP, .tcp_flags = lab::kSyn};
   EXPECT_EQ(offer_all(std::vector(5, syn.fragments(8)[0])), 1) << "with the flags split off";
+  for (const size_t size : {14, 15}) {
+    EXPECT_FALSE(passes(Frame{.protocol = IPPROTO_TCP}.fragments(size)[0]))
+        << "with flags that the stack cuts off";
+  }
+}
+
+TEST_F(Verdicts, ADatagramsBytesCountHoweverItsFragmentsAreDelayedOrDisguised) {
+  const std::vector<std::string> fragments = datagram(kIpv4, 1).fragments(1448);
+  for (const bool disguised : {false, true}) {
+    load(one_rule("count: bytes, limit: 4KB/day"));
+    EXPECT_TRUE(passes(fragments[0]));
+    bed().advance(29 * kSecond);
+    EXPECT_TRUE(!disguised || passes(datagram(kIpv4, 1, 80).fragments(1448)[0]));
+    EXPECT_EQ(offer_all({fragments[1], fragments[2]}), 2);
+    EXPECT_EQ(offer({}), 0);
+  }
 }
 
 TEST_F(Verdicts, PublicCapturesHoldTheConnectionsThatTsharkFinds) {

@@ -162,6 +162,30 @@ TEST(Windows, ADailyQuotaStartsAgainAtMidnight) {
   EXPECT_NEAR(trial.run(10, Spread::kEven, kMinute).passed, 100, 2);
 }
 
+TEST(Windows, UseAroundABoundaryIsChargedToItsOwnWindow) {
+  for (const Nanos early : {kMicrosecond, 100 * kMillisecond}) {
+    Trial trial(1, "limit: 100/hour, algorithm: fixed-window");
+    trial.run(100, Spread::kEven, kSecond / 2);
+    trial.fleet.run_until(kStartOfTime + kHour - early);
+    EXPECT_TRUE(trial.fleet.offer(0, 1));
+    trial.rest(early);
+    EXPECT_EQ(trial.run(50'000, Spread::kEven, 2 * kSecond).passed, 100) << early;
+  }
+}
+
+TEST(Faults, UnderAFloodOfNewKeysThoseNearTheirLimitGoFirst) {
+  Trial trial(2, "limit: 100/hour", {20 * kMillisecond});
+  for (uint32_t stranger = 100; stranger < 40'000; ++stranger) {
+    trial.fleet.offer(0, stranger);
+  }
+  trial.rest(kMillisecond);
+  EXPECT_TRUE(trial.fleet.offer(0, 1));
+  trial.rest(50 * kMillisecond);
+  EXPECT_EQ(trial.run(10'000, Spread::kOneHost, 20 * kMillisecond).passed, 99);
+  trial.rest(100 * kMillisecond);
+  EXPECT_FALSE(trial.fleet.offer(1, 1)) << "the backlog takes three seconds";
+}
+
 TEST(Strict, FiveAMinuteHitAtOnceOnFiftyHostsAdmitsFive) {
   for (const char* algorithm : {"token-bucket", "fixed-window", "sliding-window"}) {
     Trial trial(50, fmt::format("limit: 5/min, strict: true, algorithm: {}", algorithm));

@@ -33,9 +33,9 @@ struct Simulator::Host {
 
   size_t number;
   MemoryBed bed;
-  std::optional<Controller> controller;
+  std::unique_ptr<Controller> controller;
   uint64_t life = 0;
-  std::deque<uint32_t> queue;
+  std::deque<DueAccount> queue;
   Nanos wake_at = kNever;
   Pacer pacer;
   Nanos round_at = 0;
@@ -120,7 +120,7 @@ void Simulator::restart(size_t number) {
   crash(number);
   Host& host = *hosts_[number];
   host.bed.set_time(now_);
-  host.controller.emplace(host.bed.plane, now_, random_());
+  host.controller = std::make_unique<Controller>(host.bed.plane, now_, random_());
   beat(host);
   wake(host, now_);
 }
@@ -158,11 +158,11 @@ void Simulator::serve(Host& host) {
   }
   controller.poll(now_, [&](const DueAccount& due) {
     if (now_ >= host.ok_at + tuning::kFailingAfter) {
-      controller.cut_off(due.index, now_);
+      controller.cut_off(due, now_);
     } else if (due.urgent) {
-      host.queue.push_front(due.index);
+      host.queue.push_front(due);
     } else {
-      host.queue.push_back(due.index);
+      host.queue.push_back(due);
     }
   });
   std::vector<Report> sent;

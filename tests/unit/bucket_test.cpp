@@ -121,7 +121,7 @@ TEST(Edit, OfOtherRulesLeavesBucketsAndCountersAlone) {
       rules += fmt::format(
           "- {{name: r{}-{}, count: packets, match: {{port: 80}}, limit: 1/day}}\n", round, i);
     }
-    bed.install(rules + "- " + kept);
+    bed.install(rules.append("- ").append(kept));
     EXPECT_EQ(bed.offer(client(1)), 0);
     EXPECT_EQ(bed.offer(udp_from(kFirstIpv4 + 1, 80)), 1);
     EXPECT_EQ(bed.count(fmt::format("r{}-998", round), TG_COUNT_ALLOWED), 1);
@@ -141,6 +141,17 @@ TEST(Table, AFloodOfNewKeysCannotWashOutAThrottledClient) {
     EXPECT_GT(bed.count("r", TG_COUNT_EVICTIONS), 190'000);
     EXPECT_EQ(bed.plane.occupancy(), 1);
   }
+}
+
+TEST(Table, AFloodCannotEvictTheCapOnItself) {
+  MemoryBed bed(R"(rules:
+    - {name: each, count: packets, match: {port: 53}, limit: 2/day}
+    - {name: total, count: packets, match: {port: 53}, key: all, limit: 100k/day})");
+  int passed = 0;
+  for (uint32_t spoofed = 0; spoofed < 150'000; ++spoofed) {
+    passed += bed.offer(client(spoofed));
+  }
+  EXPECT_EQ(passed, 100'000);
 }
 
 TEST(Table, HoldsNinetyNinePercentOfItsKeysWhateverTheirPattern) {

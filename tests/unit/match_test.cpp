@@ -156,7 +156,7 @@ TEST(Match, HoldsThirtyThousandNetworksAndSaysWhenThereAreTooMany) {
   RuleFile file = parse_rules(one_rule("limit: 1/day"), "");
   std::vector<Network>& exempt = file.exempt.emplace_back().sources;
   while (exempt.size() < 30'000) {
-    exempt.push_back({kFirstIpv4 + 2 * exempt.size(), 128});
+    exempt.push_back({kFirstIpv4 + Address{2} * exempt.size(), 128});
   }
   MemoryBed bed("rules: []", 100'000);
   bed.plane.install(file, {});
@@ -164,7 +164,7 @@ TEST(Match, HoldsThirtyThousandNetworksAndSaysWhenThereAreTooMany) {
     ASSERT_EQ(bed.offer(client(number), 2), number % 2 == 0 ? 2 : 1) << number;
   }
   while (exempt.size() < 40'000) {
-    exempt.push_back({kFirstIpv4 + 2 * exempt.size(), 128});
+    exempt.push_back({kFirstIpv4 + Address{2} * exempt.size(), 128});
   }
   EXPECT_THAT(error_of([&] { bed.plane.install(file, {}); }), HasSubstr("separate networks"));
   EXPECT_EQ(bed.offer(client(7)), 0) << "the rules in force stay";

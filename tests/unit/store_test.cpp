@@ -17,7 +17,7 @@ TEST(RedisUrl, ReadsEachForm) {
   EXPECT_EQ(full.login.user, "app");
   EXPECT_EQ(full.login.password, "p@s:s");
   EXPECT_EQ(full.login.database, 2);
-  EXPECT_EQ(full.describe(), "[::1]:7000,b:7001");
+  EXPECT_EQ(full.describe(), "[::1]:7000,b:7001/2");
   EXPECT_EQ(parse_redis_url("redis+sentinel://a/main").describe(), "a:26379/main");
   EXPECT_EQ(parse_redis_url("unix:///run/redis.sock").seeds[0].host, "/run/redis.sock");
 }

@@ -62,6 +62,17 @@ TEST(Window, AnEditKeepsBothCounts) {
   EXPECT_EQ(bed.offer(client(2), 100), 5);
 }
 
+TEST(Window, BothCountsMoveToATableOfAnotherSize) {
+  MemoryBed bed(one_rule("limit: 10/min, algorithm: sliding-window"));
+  bed.offer(client(1), 10);
+  bed.advance(90 * kSecond);
+  auto larger = Mapped<tg_set>::anonymous(5000);
+  copy_buckets(bed.tables->sets.all(), larger.all(), *bed.tables->rules, bed.now());
+  bed.host.sets = larger.get();
+  bed.host.set_count = larger.all().size();
+  EXPECT_EQ(bed.offer(client(1), 10), 5);
+}
+
 TEST(Window, TheLastOnesCountSurvivesNewKeys) {
   MemoryBed bed(one_rule("limit: 10/min, algorithm: sliding-window"));
   bed.offer(client(0), 10);

@@ -43,6 +43,12 @@ class Daemon {
         lock_(take_over(state_)),
         file_(read_rules_file(options)) {
     std::optional<SavedRules> saved = state_.load_rules();
+    if (saved && saved->fleet != file_.source.fleet && saved->text != file_.source.text) {
+      const auto copy = state_.path() / "previous-rules.yaml";
+      replace_file(copy, saved->text);
+      spdlog::warn("--redis or its prefix has changed, so the last rules are set aside in {}",
+                   copy.string());
+    }
     ChosenRules chosen =
         !saved || file_wins(file_, *saved, false) ? file_ : choose(std::move(*saved));
     // Whatever can fail comes before the kernel is touched.
@@ -50,7 +56,8 @@ class Daemon {
     std::optional<KeyNames> names;
     if (options.fleet) {
       connector.emplace(options.fleet->redis);
-      names.emplace(options.fleet->prefix, options.fleet->secret);
+      names.emplace(options.fleet->prefix, options.fleet->secret,
+                    options.fleet->redis.login.database);
     }
     listen();
     host_ = std::make_unique<Host>(options, state_, std::move(chosen.rules));

@@ -77,9 +77,7 @@ void Host::install(RuleFile rules) {
 // After the rules, so that flows which others began are known before their answers are seen.
 void Host::update_egress() {
   if (hooks_) {
-    hooks_->want_egress(std::ranges::any_of(rules_.rules, [](const Rule& rule) {
-      return rule.counts_packets() && rule.match.any_port;
-    }));
+    hooks_->want_egress(std::ranges::any_of(rules_.rules, &Rule::spares_own_flows));
   }
 }
 

@@ -45,8 +45,9 @@ Block name_block(EVP_CIPHER_CTX* cipher, tg_key key, uint8_t part) {
 
 }  // namespace
 
-KeyNames::KeyNames(std::string_view prefix, std::string_view secret)
+KeyNames::KeyNames(std::string_view prefix, std::string_view secret, unsigned database)
     : stem_(fmt::format("{}:{}:", prefix, kFormatVersion)),
+      channel_suffix_(fmt::format(":{}", database)),
       encrypt_(make_cipher(secret, true)),
       decrypt_(make_cipher(secret, false)) {
   if (prefix.empty() || !std::ranges::all_of(prefix, [](char c) {

@@ -17,15 +17,15 @@ constexpr size_t kKeyGroups = 256;
 
 class KeyNames {
  public:
-  KeyNames(std::string_view prefix, std::string_view secret);
+  KeyNames(std::string_view prefix, std::string_view secret, unsigned database = 0);
 
   [[nodiscard]] uint8_t group_of(tg_key key, uint8_t part = 0) const;
   [[nodiscard]] std::string bucket(tg_key key, std::string_view rule, uint8_t part = 0) const;
   [[nodiscard]] std::string hosts(uint8_t group) const;
   // In group 0.
   [[nodiscard]] std::string rules() const { return stem_ + "rules:{" + hash_tag(0) + "}"; }
-  [[nodiscard]] std::string rules_channel() const { return stem_ + "rules"; }
-  [[nodiscard]] std::string hot_channel() const { return stem_ + "hot"; }
+  [[nodiscard]] std::string rules_channel() const { return stem_ + "rules" + channel_suffix_; }
+  [[nodiscard]] std::string hot_channel() const { return stem_ + "hot" + channel_suffix_; }
   // The part of a name that decides its slot in a Cluster.
   [[nodiscard]] static std::string hash_tag(uint8_t group);
 
@@ -39,6 +39,7 @@ class KeyNames {
   using Cipher = std::shared_ptr<evp_cipher_ctx_st>;
 
   std::string stem_;
+  std::string channel_suffix_;  // a server's databases share their channels
   // A key is named by one block of AES and not by a hash, so that a host can tell whose bucket an
   // announcement is about. Text keys are digests before they get here.
   Cipher encrypt_;

@@ -12,7 +12,8 @@ namespace {
 
 // Changes are announced, so this only has to catch a lost message or an emptied Redis.
 constexpr Nanos kLookEvery = kSecond;
-constexpr Nanos kRetryAfter = 100 * kMillisecond;
+constexpr Nanos kConnectAgainAfter = 100 * kMillisecond;
+constexpr Nanos kAdoptAgainAfter = 5 * kSecond;
 constexpr Nanos kTransferTimeout = 10 * kSecond;
 // Every host renews it and keeps a copy, so the rules expire only with the fleet.
 constexpr const char* kKeepSeconds = "2592000";
@@ -63,7 +64,7 @@ Task<> RuleStore::follow() {
       connection.reset();
     }
     if (!stale_) {
-      co_await nap(alarm_, connection ? kLookEvery : kRetryAfter);
+      co_await nap(alarm_, connection ? kLookEvery : kConnectAgainAfter);
     }
   }
 }
@@ -83,7 +84,7 @@ Task<> RuleStore::reconcile(Connection& connection) {
     problem_.clear();
     co_return;
   }
-  if (digest == refused_digest_ && !problem_.empty()) {
+  if (digest == refused_digest_ && monotonic_now() < refused_until_) {
     co_return;
   }
   const Reply whole =
@@ -98,8 +99,11 @@ Task<> RuleStore::reconcile(Connection& connection) {
     problem_.clear();
   } catch (const std::runtime_error& error) {
     refused_digest_ = whole.at(1).text();
-    problem_ = fmt::format("cannot use the fleet's rules: {}", error.what());
-    spdlog::error(problem_);
+    refused_until_ = monotonic_now() + kAdoptAgainAfter;
+    const std::string problem = fmt::format("cannot use the fleet's rules: {}", error.what());
+    if (std::exchange(problem_, problem) != problem) {
+      spdlog::error(problem_);
+    }
   }
 }
 

@@ -14,7 +14,7 @@ class RuleStore {
  public:
   struct Local {
     std::function<VersionedRules()> current;
-    // May throw; the rules in force then stay, and the same version is not offered again.
+    // May throw; the rules in force then stay, and these are offered again later.
     std::function<void(VersionedRules)> adopt;
   };
 
@@ -40,6 +40,7 @@ class RuleStore {
   asio::steady_timer alarm_;
   bool stale_ = false;
   std::string refused_digest_;
+  Nanos refused_until_ = 0;
   std::string problem_;
 };
 

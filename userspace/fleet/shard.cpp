@@ -11,6 +11,7 @@ namespace {
 
 using namespace tuning;
 
+constexpr Nanos kDistrustFor = kSecond;
 constexpr Nanos kReconnectAfter = 100 * kMillisecond;
 constexpr size_t kMostReportsPerRound = 4 * kMostReportsPerCall;
 
@@ -32,7 +33,7 @@ void Shard::retire() {
 }
 
 void Shard::enqueue(Ticket ticket) {
-  (ticket.urgent ? urgent_ : ordinary_).push_back(ticket);
+  (ticket.account.urgent ? urgent_ : ordinary_).push_back(ticket);
   if (std::exchange(idle_, false)) {
     alarm_.cancel();
   }
@@ -149,6 +150,9 @@ Task<> Shard::round() {
   auto reply = replies.begin();
   if (beats) {
     const Reply& heartbeat = *reply++;
+    if (!heartbeat.error().empty()) {
+      syncs_failing_since_ = distrust_until_ = 0;  // heartbeats will show when this is over
+    }
     if (heartbeat.error().starts_with("MOVED") || heartbeat.error().starts_with("ASK")) {
       redirected_ = true;
     } else if (!heartbeat.is_text()) {
@@ -162,8 +166,10 @@ Task<> Shard::round() {
     reply += in_flight_.front().tickets.front().asking ? 1 : 0;
     finish(in_flight_.front(), *reply++, now);
   }
-  ok_at_ = now;
-  last_error_.clear();
+  if (now >= distrust_until_) {
+    ok_at_ = now;
+    last_error_.clear();
+  }
 }
 
 void Shard::finish(const Call& call, const Reply& reply, Nanos now) {
@@ -186,7 +192,15 @@ void Shard::finish(const Call& call, const Reply& reply, Nanos now) {
     }
     return;
   }
+  // From here an exception means that syncs fail on a server that may well take heartbeats.
+  const Nanos failing_since =
+      std::exchange(syncs_failing_since_, syncs_failing_since_ != 0 ? syncs_failing_since_ : now);
+  if (failing_since != 0 && now >= failing_since + kFailingAfter / 2 && !error.empty()) {
+    distrust_until_ = now + kDistrustFor;
+    ok_at_ = 1;
+  }
   const std::vector<Answer> answers = read_answers(reply.text(), call.reports, context_.plane);
+  syncs_failing_since_ = 0;
   ++context_.totals.calls;
   context_.totals.keys += answers.size();
   for (size_t i = 0; i < answers.size(); ++i) {

@@ -12,9 +12,8 @@ namespace tollgate {
 
 // An account waiting for its turn.
 struct Ticket {
-  uint32_t account = 0;
+  DueAccount account{};
   uint8_t group = 0;
-  bool urgent = false;
   bool alone = false;   // its slot is migrating, and Redis then refuses calls with several keys
   bool asking = false;  // sent here by an ASK
 };
@@ -82,6 +81,8 @@ class Shard : public std::enable_shared_from_this<Shard> {
   Pacer pacer_;
   Nanos ok_at_ = 0;
   Nanos heartbeat_at_ = 0;
+  Nanos syncs_failing_since_ = 0;
+  Nanos distrust_until_ = 0;
   size_t hosts_ = 0;
   std::optional<ClockReading> clock_;
   std::string last_error_;

@@ -50,11 +50,12 @@ local function wait_in_window(spent, previous, left, room)
 end
 
 for i = 1, #KEYS do
-  local used, age, want, known_spent, flags, ended, new_lease
+  local used, age, want, known_spent, flags, host_left, ended, new_lease
   used, age, want, known_spent, flags, offset = unpack_from(REPORT, reports, offset)
   if flags >= LIMIT_FOLLOWS then
     rate, burst, cost, window, algorithm, strict, offset = unpack_from(LIMIT, reports, offset)
   end
+  if window > 0 then host_left, offset = unpack_from('<d', reports, offset) end
 
   local bucket = stored[i]
   local spent, previous, heat, at, announced, old_burst, position = 0, 0, 0, now - age, 0, burst, 0
@@ -76,11 +77,12 @@ for i = 1, #KEYS do
     spent = spent + used
   else
     spent, previous, left = roll(spent, math.min(previous, burst), at)
-    if age <= window - left then
-      spent = spent + used
-    elseif algorithm == SLIDING then
-      previous = math.min(previous + used, burst)
-    end
+    -- The host's own count says how much of its use fell in this window, if it was in this one.
+    if math.abs(left - host_left) > window / 2 then known_spent = 0 end
+    local in_this = (holds or used < 0 or age <= window - left and host_left > left - window / 2)
+      and used or math.min(used, known_spent)
+    spent = spent + in_this
+    if algorithm == SLIDING then previous = math.min(previous + used - in_this, burst) end
   end
   if spent < 0 then spent = 0 end
   if spent < known_spent and (flags % 2 == 1 or not bucket) then spent = known_spent end

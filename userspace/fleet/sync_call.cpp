@@ -55,6 +55,9 @@ Command sync_command(const std::string& script_sha, std::span<const Report> repo
     if (new_limit) {
       pack_limit(packed, meter);
     }
+    if (meter.window_ns != 0) {
+      pack(packed, to_seconds(tg_window_left_ns(&meter, report.made_at)));
+    }
     if (meter.strict != 0) {
       pack(packed, report.ended_lease, report.new_lease);
     }

@@ -12,7 +12,8 @@ namespace {
 constexpr Nanos kHealthEvery = 100 * kMillisecond;
 constexpr Nanos kDiscoverEvery = 100 * kMillisecond;
 // Sentinel and Cluster can replace a master that still answers this host.
-constexpr Nanos kRecheckTopologyEvery = 5 * kSecond;
+constexpr Nanos kRecheckClusterEvery = 5 * kSecond;
+constexpr Nanos kRecheckSentinelEvery = 300 * kMillisecond;
 constexpr Nanos kStartGrace = 750 * kMillisecond;
 constexpr Nanos kBusyPollEvery = 500 * kMicrosecond;
 
@@ -63,9 +64,10 @@ Task<> Syncer::follow_topology() {
       turn += shards_.empty() ? 1 : 0;
     }
     co_await sleep_for(kDiscoverEvery);
-    const bool can_change = topology_.is_cluster || !connector_.url().sentinel_master.empty();
+    const Nanos usual = topology_.is_cluster ? kRecheckClusterEvery : kDay;
     if (!topology_in_doubt_) {
-      co_await nap(topology_alarm_, can_change ? kRecheckTopologyEvery : kDay);
+      co_await nap(topology_alarm_,
+                   connector_.url().sentinel_master.empty() ? usual : kRecheckSentinelEvery);
     }
   }
 }
@@ -114,9 +116,7 @@ bool Syncer::route_due_accounts() {
   // Before the first answer nothing is known of the store, so its accounts are left to wait.
   if (!shards_.empty() || !discovery_error_.empty()) {
     controller_.poll(monotonic_now(), [&](const DueAccount& due) {
-      route(
-          {.account = due.index, .group = names_.group_of(due.key, due.part), .urgent = due.urgent},
-          nullptr);
+      route({.account = due, .group = names_.group_of(due.key, due.part)}, nullptr);
       found = true;
     });
   }

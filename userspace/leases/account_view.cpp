@@ -25,7 +25,8 @@ void with_bucket(Plane& plane, uint64_t tag, Nanos now, const auto& try_change) 
     tg_slot* slot = tg_find(host, tag);
     if (tg_bucket bucket{}; slot == nullptr) {
       tg_claim(host, plane.tables().rules.get(), tag);
-    } else if (tg_read(slot, &meter, clock, tag, &bucket) && try_change(slot, bucket, clock)) {
+    } else if (tg_read(slot, &meter, clock, tag, &bucket) &&
+               !tg_is_of_later_window(&meter, bucket) && try_change(slot, bucket, clock)) {
       return;
     }
   }

@@ -53,6 +53,7 @@ class AccountView {
   int64_t take_wanted() {
     return static_cast<int64_t>(__atomic_exchange_n(&account_.wanted, 0, __ATOMIC_SEQ_CST));
   }
+  void add_wanted(int64_t units) { __sync_fetch_and_add(&account_.wanted, units); }
   void end_lease_at(Nanos time) { TG_STORE(account_.lease_ends_ns, time); }
 
   // Lets the data plane debit in batches, if those are small beside `credit`, until

@@ -94,16 +94,25 @@ Controller::Ledger& Controller::ledger_of(uint32_t index, const AccountView& acc
 void Controller::examine(uint32_t index, Nanos now,
                          const std::function<void(const DueAccount&)>& take) {
   AccountView account(plane_, index, now);
+  const auto hand_out = [&](Ledger& ledger) {
+    const bool urgent = account.was_refused() || account.spent() >= account.burst() / 2;
+    ledger.can_jump_queue = !urgent;
+    ledger.turn = ++last_turn_;
+    take({index, ledger.turn, account.key(), ledger.part, urgent});
+  };
+  if (ledgers_[index].can_jump_queue && account.was_refused()) {
+    hand_out(ledgers_[index]);
+    return;
+  }
   if (account.tag() == 0 || ledgers_[index].busy) {
     return;
   }
   Ledger& ledger = ledger_of(index, account, now);
   if (account.is_valid() && has_news(index, account, now)) {
     ledger.busy = true;
-
+    ledger.due_at = now;
     ledger.part = static_cast<uint8_t>((ledger.part + 1) % account.meter().split);
-    take({index, account.key(), ledger.part,
-          account.was_refused() || account.spent() >= account.burst() / 2});
+    hand_out(ledger);
   } else if (ledger.timer == 0 && now >= ledger.keep_until) {
     close(index, account);
   } else if (ledger.timer == 0) {
@@ -172,9 +181,14 @@ double Controller::lease_size(const Ledger& ledger, const AccountView& account, 
   return cost * std::max(1.0, std::round(std::clamp(needed, whole / hosts_, whole) / cost));
 }
 
-std::optional<Report> Controller::prepare(uint32_t index, Nanos now) {
-  AccountView account(plane_, index, now);
+std::optional<Report> Controller::prepare(const DueAccount& due, Nanos now) {
+  const uint32_t index = due.index;
   Ledger& ledger = ledgers_[index];
+  if (ledger.turn != due.turn) {
+    return std::nullopt;
+  }
+  ledger.can_jump_queue = false;
+  AccountView account(plane_, index, now);
   if (!account.is_valid()) {
     close(index, account);
     return std::nullopt;
@@ -203,7 +217,7 @@ std::optional<Report> Controller::prepare(uint32_t index, Nanos now) {
     const bool rang_at_once = ledger.credit <= 1;
     const int64_t used = std::exchange(ledger.credit, 0) - account.take_balance();
     report.used = mode == TG_CUT_OFF ? 0 : account.to_tokens(used);
-    report.age = rang_at_once || mode == TG_LEASED ? 0 : now - ledger.reported_at;
+    report.age = mode == TG_LEASED ? 0 : now - (rang_at_once ? ledger.due_at : ledger.reported_at);
     // One part's spare room says nothing of the others, and would go unused if it were passed over.
     report.insists = account.meter().split > 1 && ledger.parts_with_room < account.meter().split;
     report.want = wants_lease ? lease_size(ledger, account, now) : 0;
@@ -278,6 +292,7 @@ void Controller::retry(const Report& report, Nanos now) {
   AccountView account(plane_, report.account, now);
   Ledger& ledger = ledgers_[report.account];
   if (account.meter().strict != 0) {
+    retry_strictly(report, account);
     return;
   }
   ledger.credit += account.to_units(report.used);
@@ -294,9 +309,14 @@ void Controller::lose(const Report& report, Nanos now) {
 }
 
 // What is used meanwhile is never reported, so an outage leaves no debt behind.
-void Controller::cut_off(uint32_t index, Nanos now) {
-  AccountView account(plane_, index, now);
+void Controller::cut_off(const DueAccount& due, Nanos now) {
+  const uint32_t index = due.index;
   Ledger& ledger = ledgers_[index];
+  if (ledger.turn != due.turn) {
+    return;
+  }
+  ledger.can_jump_queue = false;
+  AccountView account(plane_, index, now);
   account.collect_batch();
   account.set_mode(TG_CUT_OFF);
   const bool refused = account.take_refused();

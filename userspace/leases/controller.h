@@ -15,6 +15,7 @@ namespace tollgate {
 
 struct DueAccount {
   uint32_t index;
+  uint32_t turn;  // a key that becomes urgent is handed out again, and its old turn is void
   tg_key key;
   uint8_t part;
 
@@ -41,13 +42,13 @@ class Controller {
   // Asks the data plane to ring. False if there is work already.
   bool fall_asleep();
 
-  std::optional<Report> prepare(uint32_t index, Nanos now);
+  std::optional<Report> prepare(const DueAccount& due, Nanos now);
   void settle(const Report& report, const Answer& answer, Nanos now);
   // The store certainly did not apply the report.
   void retry(const Report& report, Nanos now);
   // The store may have applied it. It is never sent again, so nothing is charged twice.
   void lose(const Report& report, Nanos now);
-  void cut_off(uint32_t index, Nanos now);
+  void cut_off(const DueAccount& due, Nanos now);
 
   // Another host found this key busy, so this one must report it too, however little it sees.
   void hear_of_hot_key(uint16_t meter_id, tg_key key, double spent, Nanos now);
@@ -60,14 +61,17 @@ class Controller {
     int64_t credit = 0;  // balance given without having been paid for, less use not yet reported
     double lease = 0;    // the size of the last one
     Nanos reported_at = 0;
+    Nanos due_at = 0;
     Nanos report_by = 0;
     Nanos hold_until = 0;  // a lease is kept, or a request for one put off, until then
     Nanos keep_until = 0;
     Nanos timer = 0;
     uint32_t strict_lease = 0;
+    uint32_t turn = 0;
     uint8_t part = 0;
     uint8_t parts_with_room = 0;  // in a row
     bool busy = false;
+    bool can_jump_queue = false;
     bool catching_up = false;
   };
   using Timer = std::pair<Nanos, uint32_t>;
@@ -81,6 +85,7 @@ class Controller {
                                   Nanos now) const;
   bool has_strict_news(uint32_t index, const AccountView& account, Nanos now);
   void prepare_strictly(Report& report, AccountView& account);
+  void retry_strictly(const Report& report, AccountView& account);
   void settle_strictly(const Report& report, const Answer& answer, AccountView& account, Nanos now);
   void give_credit(uint32_t index, AccountView& account, double tokens, Nanos now,
                    Nanos report_after = 0);
@@ -95,6 +100,7 @@ class Controller {
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
   std::mt19937_64 random_;
   double hosts_ = 1;
+  uint32_t last_turn_ = 0;
   Nanos round_trip_ = 0;
   size_t open_accounts_ = 0;
 };

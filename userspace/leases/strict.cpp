@@ -46,6 +46,14 @@ void Controller::prepare_strictly(Report& report, AccountView& account) {
   report.new_lease = static_cast<uint32_t>(random_()) | 1U;
 }
 
+void Controller::retry_strictly(const Report& report, AccountView& account) {
+  Ledger& ledger = ledgers_[report.account];
+  ledger.strict_lease = report.ended_lease;
+  ledger.lease = -report.used;
+  account.add_balance(account.to_units(-report.used));
+  account.add_wanted(account.to_units(report.want));
+}
+
 void Controller::settle_strictly(const Report& report, const Answer& answer, AccountView& account,
                                  Nanos now) {
   Ledger& ledger = ledgers_[report.account];

@@ -97,7 +97,7 @@ class Compiler {
       shortcut = entries_[for_unnamed._Find_first()].meter_id;
     }
     shortcut |= positions != for_unnamed ? TG_SHORTCUT_BY_SOURCE : 0;
-    shortcut |= (positions & sparing_).any() ? TG_SHORTCUT_ANY_PORT : 0;
+    shortcut |= (positions & sparing_flows_).any() ? TG_SHORTCUT_ANY_PORT : 0;
     return {shortcut, groups_.id_of(positions)};
   }
 
@@ -151,7 +151,7 @@ class Compiler {
     sweep_ports(port_line(&Match::ports), [&](size_t start, size_t end, const Positions& found) {
       for (const auto& [table, accepted] : tables) {
         const Route usual = route_to(found & accepted);
-        const Route if_spared = route_to(found & accepted & ~sparing_);
+        const Route if_spared = route_to(found & accepted & ~sparing_ports_);
         for (size_t port = start; port < end && usual.group != 0; ++port) {
           set_route(table + port, spared[port] ? if_spared : usual);
         }
@@ -177,7 +177,7 @@ class Compiler {
     for (unsigned traits = 0; traits < TG_TRAIT_COMBINATIONS; ++traits) {
       out_.trait_groups[traits] = groups_.id_of(where([&](const Entry& entry) {
         return entry.rule == nullptr ||
-               (((traits & TG_OWN_FLOW) == 0 || !entry.match->any_port) &&
+               (((traits & TG_OWN_FLOW) == 0 || !entry.rule->spares_own_flows()) &&
                 ((traits & TG_FOLLOW_UP) == 0 || entry.rule->count == Count::kBytes));
       }));
     }
@@ -238,7 +238,10 @@ class Compiler {
   tg_ruleset& out_;
   GroupPool groups_;
   Positions rules_ = where([](const Entry& entry) { return entry.rule != nullptr; });
-  Positions sparing_ = rules_ & where([](const Entry& entry) { return entry.match->any_port; });
+  Positions sparing_ports_ =
+      rules_ & where([](const Entry& entry) { return entry.match->any_port; });
+  Positions sparing_flows_ = where(
+      [](const Entry& entry) { return entry.rule != nullptr && entry.rule->spares_own_flows(); });
   Positions any_source_ = where([](const Entry& entry) { return entry.match->sources.empty(); });
   // Those for which the selector and the source are all there is to test.
   Positions plain_ = where([](const Entry& entry) {

@@ -47,6 +47,8 @@ void set_key_masks(tg_meter& meter, const std::vector<KeyPart>& key) {
       ipv6 |= prefix_mask(part.ipv6_bits);
     }
   }
+  meter.has_one_key =
+      std::ranges::count(key, KeyKind::kAll, &KeyPart::kind) == std::ssize(key) ? 1 : 0;
   meter.key_masks[0] = to_key(ipv4);
   meter.key_masks[1] = to_key(ipv6);
 }

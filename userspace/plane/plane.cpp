@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plane/classifier.h"
+#include "tollgate/core/table.h"
 
 namespace tollgate {
 namespace {
@@ -12,7 +13,7 @@ tg_bucket bucket_in(const tg_slot& slot, const tg_ruleset& rules, Nanos now) {
   const uint64_t word = TG_LOAD(slot.word);
   const uint64_t tag = TG_LOAD(slot.tag);
   const tg_meter& meter = rules.meters[tg_meter_id_of(tag)];
-  return tg_decode(&meter, tg_clock_at(&meter, now), tag, word);
+  return tg_decode_what_counts(&meter, tg_clock_at(&meter, now), tag, word);
 }
 
 }  // namespace
@@ -105,9 +106,11 @@ void Plane::cap_buckets(const std::vector<bool>& shrunk) {
       const uint32_t id = tg_meter_id_of(TG_LOAD(slot.tag));
       while (shrunk[id] && tg_meter_id_of(TG_LOAD(slot.tag)) == id) {
         const tg_bucket bucket = bucket_in(slot, *tables_.rules, time);
-        const uint64_t most = meter(id).burst << tg_quiet_shift(bucket);
-        if (tg_spent(bucket) <= meter(id).burst ||
-            TG_CAS(slot.word, bucket.word, bucket.word - (bucket.level - most))) {
+        const uint64_t spent = std::min<uint64_t>(tg_spent(bucket), meter(id).burst);
+        // A quiet bucket stops being so, or its scaled level would take many periods to drain.
+        const uint64_t detail = uint64_t{tg_quiet_shift(bucket)} << TG_DETAIL_SHIFT;
+        if (bucket.level <= meter(id).burst ||
+            TG_CAS(slot.word, bucket.word, bucket.word - (bucket.level - spent) - detail)) {
           break;
         }
       }

@@ -73,7 +73,8 @@ Task<Topology> discover(const Connector& connector, Endpoint informant) {
   const auto server = co_await connector.connect(informant);
   const Reply slots = co_await server->call({"CLUSTER", "SLOTS"});
   // One server says that Cluster support is off; a hosted one may hide or forbid the command.
-  if (slots.error().starts_with("ERR") || slots.error().starts_with("NOPERM")) {
+  if ((slots.error().starts_with("ERR") && !slots.error().starts_with("ERR max number")) ||
+      slots.error().starts_with("NOPERM")) {
     co_return single_server(informant);
   }
   co_return read_cluster_slots(slots, informant);

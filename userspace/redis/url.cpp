@@ -35,8 +35,9 @@ std::string RedisUrl::describe() const {
   std::vector<std::string> names;
   std::ranges::transform(seeds, std::back_inserter(names),
                          [](const Endpoint& seed) { return to_string(seed); });
-  return fmt::format("{}{}{}", fmt::join(names, ","), sentinel_master.empty() ? "" : "/",
-                     sentinel_master);
+  return fmt::format("{}{}{}", fmt::join(names, ","),
+                     sentinel_master.empty() ? "" : "/" + sentinel_master,
+                     login.database == 0 ? "" : fmt::format("/{}", login.database));
 }
 
 RedisUrl parse_redis_url(std::string_view text) {

@@ -1,6 +1,7 @@
 // A rules file, as it is once it has been read and checked.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <string>
@@ -97,6 +98,15 @@ struct Rule {
   bool at_check = false;
 
   [[nodiscard]] bool counts_packets() const { return count != Count::kRequests; }
+  // A rule that fails closed would otherwise keep Redis's answers out, and so never recover.
+  [[nodiscard]] bool spares_own_flows() const {
+    constexpr uint16_t kFirstEphemeralPort = 32768;
+    return counts_packets() &&
+           (match.any_port ||
+            (scope == Scope::kFleet && on_store_failure == FailurePolicy::kClosed &&
+             std::ranges::any_of(
+                 match.ports, [](PortRange range) { return range.last >= kFirstEphemeralPort; })));
+  }
   [[nodiscard]] Unit unit() const { return count == Count::kBytes ? Unit::kBytes : Unit::kTokens; }
   bool operator==(const Rule&) const = default;
 };

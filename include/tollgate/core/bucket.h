@@ -114,7 +114,8 @@ TG_INLINE enum tg_outcome tg_try(struct tg_host* host, const struct tg_meter* me
                                  const struct tg_view* view, struct tg_slot* slot, __u64 tag,
                                  __u64 cost, __u64 carried, int intent) {
   struct tg_bucket bucket;
-  if (TG_UNLIKELY(!tg_read(slot, meter, view->clock, tag, &bucket))) {
+  if (TG_UNLIKELY(!tg_read(slot, meter, view->clock, tag, &bucket)) ||
+      (!(intent & TG_QUICKLY) && tg_is_of_later_window(meter, bucket))) {
     return TG_RETRY;
   }
   if (!(intent & TG_QUICKLY) && meter->strict && view->reports) {
@@ -166,8 +167,9 @@ TG_FUNCTION int tg_adjust(struct tg_host* host, const struct tg_meter* meter, __
     return 0;
   }
   __s64 change = (__s64)((__u64)cost << tg_quiet_shift(bucket));
-  if (change > (__s64)(meter->horizon - bucket.level)) {
-    change = (__s64)(meter->horizon - bucket.level);
+  // Well inside the horizon, past which the debt would read as a full bucket.
+  if (change > 0 && bucket.level + change > meter->horizon / 2) {
+    return 0;
   }
   // An addition cannot lose a race, but a full bucket has to be brought up to the clock first.
   const __u64 mask = tg_batch_mask(meter, bucket.flags);
@@ -204,7 +206,7 @@ TG_FUNCTION int tg_attempt(struct tg_host* host, const struct tg_ruleset* rules,
   const int way =
       view->reports ? tg_open_account(host, tag, charge->key.high, charge->key.low) : -1;
   struct tg_bucket bucket;
-  if (!tg_read(slot, meter, view->clock, tag, &bucket) ||
+  if (!tg_read(slot, meter, view->clock, tag, &bucket) || tg_is_of_later_window(meter, bucket) ||
       !tg_link_account(host, slot, bucket, view->clock, tag, way) || way >= 0) {
     return TG_RETRY;
   }
@@ -214,7 +216,7 @@ TG_FUNCTION int tg_attempt(struct tg_host* host, const struct tg_ruleset* rules,
 
 // Whether the charge fits, under TG_CHECK, or whether it was spent.
 TG_INLINE bool tg_admit(struct tg_host* host, const struct tg_ruleset* rules,
-                        const struct tg_meter* meter, const struct tg_view* view,
+                        const struct tg_meter* meter, struct tg_view* view,
                         const struct tg_charge* charge, int intent) {
   const bool strict = meter->strict && view->reports;
   if (intent & TG_CHECK && !strict && !tg_find(host, charge->tag)) {
@@ -233,6 +235,9 @@ TG_INLINE bool tg_admit(struct tg_host* host, const struct tg_ruleset* rules,
     const int outcome = tg_attempt(host, rules, charge, intent);
     if (outcome == TG_ALLOW || outcome == TG_REFUSE) {
       return outcome == TG_ALLOW;
+    }
+    if (meter->window_ns) {
+      tg_refresh_view(host, meter, view);
     }
     intent |= outcome == TG_NEEDS_ACCOUNT ? TG_ALONE : 0;
   }

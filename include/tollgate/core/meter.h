@@ -53,7 +53,8 @@ struct tg_meter {
   __u8 algorithm;
   __u8 strict;
   __u8 split;  // over how many keys in Redis
-  __u8 padding[78];
+  __u8 has_one_key;
+  __u8 padding[77];
 };
 
 TG_INLINE __u64 tg_multiply_high(__u64 a, __u64 b) {

@@ -9,6 +9,11 @@
 
 TG_INLINE __u64 tg_companion_of(__u64 tag) { return tag ^ 0x5a5a5a5a5a5a4ULL; }
 
+// True if another CPU has already begun the next window, so that this one's clock is out of date.
+TG_INLINE bool tg_is_of_later_window(const struct tg_meter* meter, struct tg_bucket bucket) {
+  return meter->algorithm == TG_SLIDING_WINDOW && bucket.level >= meter->step;
+}
+
 // What the key spent in the window before this one, if it has spent nothing since.
 TG_INLINE __u64 tg_left_behind(const struct tg_meter* meter, __u64 clock, __u64 held, __u64 word) {
   const struct tg_bucket earlier = tg_decode(meter, clock - meter->step, held, word);

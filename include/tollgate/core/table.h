@@ -21,6 +21,15 @@ TG_INLINE struct tg_slot* tg_find(struct tg_host* host, __u64 tag) {
   return NULL;
 }
 
+// A sliding window's count matters for one more window.
+TG_INLINE struct tg_bucket tg_decode_what_counts(const struct tg_meter* meter, __u64 clock,
+                                                 __u64 held, __u64 word) {
+  const __u64 lookback = meter->algorithm == TG_SLIDING_WINDOW ? meter->step : 0;
+  struct tg_bucket bucket = tg_decode(meter, clock - lookback, held, word);
+  bucket.level -= bucket.level >= lookback ? lookback : 0;
+  return bucket;
+}
+
 // What is lost by evicting a slot: nothing if its bucket is full, else the share of its burst that
 // is spent, with every throttled key above every other. The steps are coarse so that keys which are
 // alike tie; evicting strictly the oldest would make a set that is one too small miss every time.
@@ -31,14 +40,14 @@ TG_INLINE __u64 tg_worth(struct tg_host* host, const struct tg_ruleset* rules, _
   if (!meter->unit) {
     return 0;
   }
+  if (meter->has_one_key) {
+    return 3ULL * TG_SHARE_STEPS;  // the cap on a flood must outlast it
+  }
   const struct tg_view* view = tg_current_view(host, meter, meter_id);
   if (!view) {
     return 0;
   }
-  // A sliding window's count matters for one more window.
-  const __u64 lookback = meter->algorithm == TG_SLIDING_WINDOW ? meter->step : 0;
-  struct tg_bucket bucket = tg_decode(meter, view->clock - lookback, held, word);
-  bucket.level -= bucket.level >= lookback ? lookback : 0;
+  const struct tg_bucket bucket = tg_decode_what_counts(meter, view->clock, held, word);
   const __u64 spent = tg_spent(bucket);
   const __u64 step = meter->burst / TG_SHARE_STEPS;
   const __u64 share = spent >= meter->burst ? (__u64)TG_SHARE_STEPS : (spent + step - 1) / step;
