@@ -8,7 +8,7 @@ endfunction()
 
 add_bpf_skeleton(references ${CMAKE_CURRENT_SOURCE_DIR}/lab/references.bpf.c)
 sources_of(lab)
-add_library(lab STATIC ${sources} sim/simulator.cpp sim/load.cpp)
+add_library(lab STATIC ${sources} capture/capture.cpp sim/simulator.cpp sim/load.cpp)
 target_include_directories(lab PUBLIC .)
 target_compile_definitions(lab PUBLIC TOLLGATE_PROGRAM="$<TARGET_FILE:tollgate>")
 target_link_libraries(lab PUBLIC tollgate_daemon references_skeleton PkgConfig::pcap)

@@ -1,7 +1,7 @@
 #include <linux/if_ether.h>
 
+#include "capture/capture.h"
 #include "kernel/verdicts.h"
-#include "lab/capture.h"
 
 namespace tollgate {
 namespace {

@@ -122,6 +122,8 @@ TEST(Rules, ABadFieldNamesItsLineCauseAndFix) {
       {"port: 53", "port: []", "would match nothing"},
       {"port: 53", "port: 90-80", "write 80-90"},
       {"protocol: udp", "protocol: icmp", "only tcp, udp and sctp have ports"},
+      {"    count: packets\n", "", ":5: match: a rule counts requests unless it says otherwise"},
+      {"burst: 2000", "rate:", "unknown field \"rate\"; use one of"},
       {"count: packets", "count: connections", "only tcp has connections"},
       {"key: ip/24,/48", "key: bearer", ":7: key: packets can be keyed only by"},
       {"key: ip/24,/48", "key: ip/64", "prefix length for IPv4"},

@@ -17,7 +17,7 @@ Endpoint parse_endpoint(std::string_view text, uint16_t default_port) {
     port = 0;
   }
   if (port == 0) {
-    throw Error("{} needs a port from 1 to 65535, as in 127.0.0.1:9464", quote(text));
+    throw Error("{} is not HOST:PORT with a port from 1 to 65535", quote(text));
   }
   if (host.starts_with('[') && host.ends_with(']')) {
     host = host.substr(1, host.size() - 2);

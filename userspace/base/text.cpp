@@ -60,7 +60,8 @@ std::string suggest(std::string_view typed, std::span<const std::string_view> ch
   const std::string word = lower(typed.substr(0, 80));
   const auto distance = [&](std::string_view choice) { return edit_distance(word, lower(choice)); };
   const auto closest = std::ranges::min_element(choices, {}, distance);
-  if (closest != choices.end() && distance(*closest) <= std::min<size_t>(2, word.size() / 2)) {
+  if (closest != choices.end() &&
+      distance(*closest) <= std::min<size_t>(2, (word.size() + 1) / 3)) {
     return fmt::format("did you mean {}?", quote(*closest));
   }
   constexpr size_t kListed = 20;

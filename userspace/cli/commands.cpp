@@ -24,8 +24,10 @@ constexpr Nanos kPatience = 30 * kSecond;
 [[noreturn]] void fail_for_no_daemon(const StateDir& state) {
   throw Error("no daemon is running with the state directory {}{}", state.path().string(),
               Pins(state.path()).exist()
-                  ? "; the kernel still enforces its rules, and `pause` and `detach` work"
-                  : "; start one with `tollgate run`, or check --state-dir and sudo");
+                  ? "; the kernel still enforces its rules (a fleet's `closed` or `strict` ones "
+                    "drop all that they match), and `pause` and `detach` work"
+                  : ", and nothing is attached for it; start one with `tollgate run`, or check "
+                    "--state-dir and sudo");
 }
 
 json ask(const Invocation& invocation, const Request& request) {
@@ -55,6 +57,11 @@ RuleFile parse_installable(const std::string& text, const std::filesystem::path&
     check_installable(rules);
   } catch (const Error& error) {
     throw Error("{}: {}", file.string(), error.what());
+  }
+  for (const Rule& rule : rules.rules) {
+    if (!rule.counts_packets()) {
+      fmt::print(stderr, "tollgate: warning: {} is not enforced: {}\n", rule.name, kWhyNotRequests);
+    }
   }
   return rules;
 }

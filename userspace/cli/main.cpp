@@ -94,6 +94,13 @@ int dispatch(int argc, char** argv) {
       ->required();
   add(rules, "list", "Show the rules in force", [&] { list_rules(invocation); });
 
+  app.failure_message([](const CLI::App* root, const CLI::Error& error) {
+    const bool lacks_command = root->get_subcommands().empty();
+    return fmt::format("tollgate: {}\n{}", error.what(),
+                       lacks_command
+                           ? "Name a command first, and its options after it.\n\n" + root->help()
+                           : "Run with --help for more.\n");
+  });
   CLI11_PARSE(app, argc, argv);
   return 0;
 }

@@ -80,7 +80,8 @@ std::string format_store(const json& redis) {
 
 std::string format_rules(const json& listing) {
   return format_table(listing.at("rules"),
-                      {"name", "count", "limit", "burst", "key", "scope", "mode", "match"});
+                      {"name", "count", "limit", "burst", "algorithm", "key", "scope",
+                       "on_store_failure", "strict", "mode", "match"});
 }
 
 std::string format_status(const json& status) {

@@ -216,8 +216,16 @@ class Daemon {
       try {
         reload_file();
       } catch (const std::runtime_error& error) {
-        reload_error_ = error.what();
-        spdlog::error("keeping the running rules: {}", reload_error_);
+        reload_error_ =
+            fmt::format("the reload failed, so the running rules stay: {}", error.what());
+        spdlog::error(reload_error_);
+      }
+    }
+    for (const Rule& rule : host_->rules().rules) {
+      if (syncer_ && rule.counts_packets() && rule.scope == Scope::kFleet &&
+          rule.on_store_failure == FailurePolicy::kClosed) {
+        spdlog::warn("{} fails closed: after 5 s without a daemon it drops all that it matches",
+                     rule.name);
       }
     }
     spdlog::info(options_.interfaces.empty()

@@ -113,7 +113,7 @@ bool Host::is_ready() const {
 
 std::string Host::why_not_enforced(const Rule& rule) const {
   if (!rule.counts_packets()) {
-    return "this version enforces packets, bytes and connections, and not requests";
+    return std::string(kWhyNotRequests);
   }
   if (!hooks_) {
     return "the daemon has no --interface";

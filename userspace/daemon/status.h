@@ -10,6 +10,10 @@
 
 namespace tollgate {
 
+constexpr std::string_view kWhyNotRequests =
+    "it counts requests, which this version does not enforce; `count` can be packets, bytes or "
+    "connections";
+
 struct RuleStatus {
   const Rule* rule;
   bool paused;

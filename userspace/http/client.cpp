@@ -1,19 +1,17 @@
 #include "http/client.h"
 
-#include <boost/asio/io_context.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http.hpp>
 
+#include "base/async.h"
 #include "base/error.h"
 
 namespace tollgate {
 
 std::optional<Response> http_request(const std::string& socket_path, const Request& request,
                                      Nanos timeout) {
-  namespace asio = boost::asio;
   namespace http = boost::beast::http;
-  using ErrorCode = boost::system::error_code;
 
   asio::io_context io;
   asio::local::stream_protocol::socket socket(io);

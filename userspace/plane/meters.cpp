@@ -58,8 +58,7 @@ void set_key_masks(tg_meter& meter, const std::vector<KeyPart>& key) {
 tg_meter make_meter(const Rule& rule, Nanos tick, const Random& random) {
   const bool counts_bytes = rule.count == Count::kBytes;
   tg_meter meter{};
-  std::ranges::generate(meter.salt, random);
-  meter.salt[1] |= 1;  // it multiplies an IPv4 key, so it must lose none of its bits
+  std::ranges::generate(meter.salt, [&] { return random() | 1; });
   meter.origin = random() & -uint64_t{TG_GRAIN};
   meter.revision = random();
   const bool slides = rule.algorithm == Algorithm::kSlidingWindow;

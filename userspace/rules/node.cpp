@@ -32,6 +32,15 @@ std::string_view advice_on(const YAML::ParserException& error, const std::string
   if (text.find('\t') != std::string::npos) {
     return "indent with spaces, since YAML forbids tabs";
   }
+  if (text.find("\xc2\xa0") != std::string::npos) {
+    return "replace the non-breaking spaces with plain ones";
+  }
+  if (text.find("```") != std::string::npos) {
+    return "remove the ``` lines";
+  }
+  if (text.find('\r') != std::string::npos && text.find('\n') == std::string::npos) {
+    return "end the lines with LF or CRLF, not CR alone";
+  }
   return "check the indentation and the brackets, and quote values that hold ':' inside [ ] or { }";
 }
 
@@ -127,7 +136,7 @@ Fields Node::fields(std::span<const std::string_view> known) const {
     if (!index && value.yaml_.IsNull() && key.find(':') != std::string::npos) {
       value.fail("unknown field {}; put a space after the colon", quote(key));
     }
-    if (!index && value.yaml_.IsNull()) {
+    if (!index && value.yaml_.IsNull() && yaml_.Style() == YAML::EmitterStyle::Flow) {
       value.fail(
           "unknown field {}; inside {{ }}, put a list in [ ] or a value with commas in quotes",
           quote(key));

@@ -215,6 +215,11 @@ Rule read_rule(const Node& node) {
   read_entry_points(find(fields, "at"), rule);
   if (rule.counts_packets()) {
     check_packet_rule(rule, node, fields);
+  } else if (std::ranges::any_of(rule.match.protocols,
+                                 [](uint8_t number) { return number != IPPROTO_TCP; })) {
+    fields.at("match").fail(
+        "a rule counts requests unless it says otherwise, and only tcp has them; add `count: "
+        "packets`");
   }
   return rule;
 }

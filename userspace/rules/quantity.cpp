@@ -102,7 +102,8 @@ double parse_scaled(std::string_view text, Unit unit) {
   }
   const double amount = *number * *factor / (in_bits ? 8 : 1);
   if (amount < 0.001 || amount > kLargestAmount) {
-    throw Error("{} is out of range; it must be above zero and at most 1000T", quote(text));
+    throw Error("{} is out of range; it {}", quote(text),
+                amount < 1 ? "must be above zero" : "is far too large");
   }
   return amount;
 }
@@ -147,7 +148,7 @@ Rate parse_rate(std::string_view text, Unit unit) {
   const std::string_view separator = text.find('/') != std::string_view::npos ? "/" : " per ";
   const size_t at = lower(text).find(separator);
   if (at == std::string::npos) {
-    throw Error("{} has no period; write it like 1000/s, 5/min or 100/10s", quote(text));
+    throw Error("{} has no period; write it like 1000/s, 5/min, 100/10s or 10Mbit/s", quote(text));
   }
   return {static_cast<uint64_t>(std::llround(parse_scaled(text.substr(0, at), unit) * 1000)),
           parse_period(text.substr(at + separator.size()))};

@@ -51,16 +51,17 @@ TG_INLINE enum tg_outcome tg_try_tracked(struct tg_host* host, const struct tg_m
                                          const struct tg_view* view, struct tg_slot* slot,
                                          struct tg_bucket bucket, __u64 tag, __u64 cost,
                                          __u64 carried, int intent) {
-  const bool overflows = tg_overflows(meter, bucket.level + carried, cost);
-  if (overflows && TG_LIKELY(meter->on_store_failure != TG_FAIL_OPEN)) {
-    return tg_refuse(host, slot, bucket, tag, intent);
+  if (bucket.flags & TG_BATCHED && TG_LIKELY(bucket.level + cost <= meter->burst)) {
+    const __u64 word = tg_caught_up(bucket, view->clock, -meter->batch);
+    if (TG_LIKELY(((word + cost) ^ word) < meter->batch)) {
+      return intent & TG_CHECK || TG_LIKELY(TG_CAS(slot->word, bucket.word, word + cost))
+                 ? TG_ALLOW
+                 : TG_RETRY;
+    }
   }
-  const __u64 mask = tg_batch_mask(meter, bucket.flags);
-  const __u64 word = tg_caught_up(bucket, view->clock, mask);
-  const __s64 debit = tg_debit_for(mask, word, cost);
-  if (TG_LIKELY(!debit && !overflows)) {
-    return intent & TG_CHECK || TG_LIKELY(TG_CAS(slot->word, bucket.word, word + cost)) ? TG_ALLOW
-                                                                                        : TG_RETRY;
+  if (tg_overflows(meter, bucket.level + carried, cost) &&
+      TG_LIKELY(meter->on_store_failure != TG_FAIL_OPEN)) {
+    return tg_refuse(host, slot, bucket, tag, intent);
   }
   struct tg_account* account = tg_account_of(host, tag, bucket.flags);
   if (TG_UNLIKELY(!account)) {
@@ -71,16 +72,19 @@ TG_INLINE enum tg_outcome tg_try_tracked(struct tg_host* host, const struct tg_m
     return meter->on_store_failure == TG_FAIL_OPEN ? TG_ALLOW
                                                    : tg_refuse(host, slot, bucket, tag, intent);
   }
-  if (overflows || (mode == TG_LEASED && TG_LOAD(account->balance) <= 0 && view->leases_bind)) {
+  if (tg_overflows(meter, bucket.level + carried, cost) ||
+      (mode == TG_LEASED && TG_LOAD(account->balance) <= 0 && view->leases_bind)) {
     return tg_refuse(host, slot, bucket, tag, intent);
   }
   if (intent & TG_CHECK) {
     return TG_ALLOW;
   }
+  const __u64 mask = tg_batch_mask(meter, bucket.flags);
+  const __u64 word = tg_caught_up(bucket, view->clock, mask);
   if (TG_UNLIKELY(!TG_CAS(slot->word, bucket.word, word + cost))) {
     return TG_RETRY;
   }
-  tg_debit(host, account, tag, bucket.flags, debit);
+  tg_debit(host, account, tag, bucket.flags, tg_debit_for(mask, word, cost));
   return TG_ALLOW;
 }
 

@@ -28,7 +28,7 @@ struct tg_key {
 
 // Amounts are in fixed-point units; `unit` of them make a token.
 struct tg_meter {
-  __u64 salt[4];               // secret, so that clients cannot aim at a set or a bucket
+  __u64 salt[3];               // secret, so that clients cannot aim at a set or a bucket
   struct tg_key key_masks[2];  // IPv4, IPv6
   __u64 burst;
   __u64 horizon;  // a bucket further ahead of the clock than this is really behind it
@@ -54,7 +54,7 @@ struct tg_meter {
   __u8 strict;
   __u8 split;  // over how many keys in Redis
   __u8 has_one_key;
-  __u8 padding[77];
+  __u8 padding[85];
 };
 
 TG_INLINE __u64 tg_multiply_high(__u64 a, __u64 b) {

@@ -1,4 +1,4 @@
-#include "lab/capture.h"
+#include "capture/capture.h"
 
 #include <pcap/pcap.h>
 
