@@ -58,7 +58,6 @@ void measure_accuracy(const std::string& filter) {
                test.hosts, test.limit, test.algorithm, 100 * std::ranges::min(totals),
                100 * std::ranges::max(totals), 100 * std::ranges::min(tens),
                100 * std::ranges::max(tens), polite.offered - polite.passed, polite.offered, calls);
-    std::ignore = std::fflush(stdout);
   }
 }
 

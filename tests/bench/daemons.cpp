@@ -76,7 +76,7 @@ void compare_fifty() {
       const double round_trip = mean_round_trip(nodes);
       const sim::Tally simulated =
           sim::Trial(kDaemons, fmt::format("limit: {}/s", limit), {from_seconds(round_trip)})
-              .run(flood.rate, sim::Spread::kEven, kFloodLasts);
+              .run(flood.rate, sim::Spread::kInTurn, kFloodLasts);
       fmt::print(
           "| {}/s, {} times over | {:.2f} | {:+.2f}% | {:+.2f}% | {} of {} |\n", limit, overload,
           1000 * round_trip, 100 * (static_cast<double>(flood.delivered) / exact - 1),
@@ -87,7 +87,9 @@ void compare_fifty() {
 
 void load_one_host() {
   constexpr uint32_t kKeys = 10'000'000;
-  constexpr int kPacketsPerMillisecond = 1000;
+  // Each test run waits for RCU as it starts, so the packets come in a few large ones.
+  constexpr Nanos kStep = 100 * kMillisecond;
+  constexpr int kPacketsPerStep = 100'000;
   constexpr Nanos kMeasured = 10 * kSecond;
   fmt::print(
       "\n| One host, 10M keys at 100/s | Decisions a second | Cores of the daemon "
@@ -99,9 +101,9 @@ void load_one_host() {
     const std::string frame = lab::Frame{}.bytes();
     const Nanos cpu_before = subject.node().daemon().cpu_time();
     const Nanos start = monotonic_now();
-    for (Nanos due = 0; due < kMeasured; due += kMillisecond) {
+    for (Nanos due = 0; due < kMeasured; due += kStep) {
       std::this_thread::sleep_for(to_duration(start + due) - to_duration(monotonic_now()));
-      references.drive(frame, kPacketsPerMillisecond);
+      references.drive(frame, kPacketsPerStep);
     }
     const double seconds = to_seconds(monotonic_now() - start);
     fmt::print("| {} | {:.0f} | {:.3f} |\n", zipf ? "Zipf" : "Evenly",

@@ -13,6 +13,7 @@ int main(int argc, char** argv) try {
       {"daemons", measure_daemons},
       {"redis", measure_redis_load},
       {"accuracy", [&] { measure_accuracy(filter); }}};
+  std::ignore = std::setvbuf(stdout, nullptr, _IOLBF, 0);
   tollgate::lab::isolate();
 
   for (const auto& [name, run] : parts) {

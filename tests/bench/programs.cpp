@@ -130,7 +130,6 @@ void time_case(const Case& test) {
   fmt::print("| {} | {} | {:.1f}% | {} | {:.1f} | {:.1f} | {:.1f} | {:.2f} |\n", test.name,
              in_words(test.keys), 100 * allowed / (allowed + limited),
              subject.node().status("/redis/shared_keys"), ns[0], ns[1], ns[2], ns[2] / ns[1]);
-  std::ignore = std::fflush(stdout);
 }
 
 }  // namespace

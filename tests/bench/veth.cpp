@@ -2,6 +2,7 @@
 
 #include <linux/if_packet.h>
 #include <net/if.h>
+#include <sched.h>
 #include <sys/socket.h>
 
 #include <random>
@@ -14,9 +15,9 @@
 namespace tollgate::bench {
 namespace {
 
-constexpr int kTurns = 101;
+constexpr int kTurns = 75;
 constexpr size_t kBatch = 64;
-constexpr size_t kPacketsPerTurn = 400 * kBatch;
+constexpr size_t kPacketsPerTurn = 100 * kBatch;
 constexpr uint16_t kLimitedPort = 9000;
 constexpr uint16_t kPlainPort = 9001;
 
@@ -59,8 +60,15 @@ class Sender {
       for (std::string& frame : frames) {
         lab::set_ipv4_source(frame, 0x0a000000 + next_key());
       }
-      if (::sendmmsg(socket_.get(), messages.data(), kBatch, 0) != kBatch) {
-        throw Error("a batch was not sent whole: {}", describe_errno(errno));
+      // veth's ring fills when the kernel hands receiving to its own thread, which then needs this
+      // CPU.
+      for (size_t done = 0, stalls = 0; done < kBatch; ++stalls) {
+        const int count = ::sendmmsg(socket_.get(), &messages.at(done), kBatch - done, 0);
+        check(errno == ENOBUFS && stalls < 100'000 ? 0 : count, "send a batch");
+        done += std::max(count, 0);
+        if (done < kBatch) {
+          ::sched_yield();
+        }
       }
     }
   }
@@ -165,7 +173,6 @@ void time_over_veth() {
       fmt::print("| {} | {} | {:.0f} | {:.0f} | {:.0f} | {:.0f} | {:.2f} |\n",
                  refused ? "refused" : "allowed", in_words(keys), ours[0], nftables, hashlimit,
                  ours[1], ours[1] / nftables);
-      std::ignore = std::fflush(stdout);
     }
   }
   fmt::print(

@@ -52,11 +52,13 @@ Tally Trial::run(double rate, Spread spread, Nanos duration) {
   const Nanos start = fleet.now();
   std::exponential_distribution<double> gap(rate);
   Tally tally;
-  for (Nanos elapsed = 0; (elapsed += from_seconds(gap(random_))) < duration;) {
+  for (Nanos elapsed = 0;
+       (elapsed += from_seconds(spread == Spread::kInTurn ? 1 / rate : gap(random_))) < duration;) {
     fleet.run_until(start + elapsed);
     exact.set_time(fleet.now());
-    tally.add(elapsed, fleet.offer(pick_host(spread, hosts_, elapsed, random_), 1),
-              exact.offer(client(1)) == 1);
+    const size_t host = spread == Spread::kInTurn ? tally.offered % hosts_
+                                                  : pick_host(spread, hosts_, elapsed, random_);
+    tally.add(elapsed, fleet.offer(host, 1), exact.offer(client(1)) == 1);
   }
   fleet.run_until(start + duration);
   return tally;

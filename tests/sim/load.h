@@ -10,8 +10,10 @@ enum class Spread : uint8_t {
   kSkewed,  // nine tenths on one host
   kMoving,  // the same, on another host every three seconds
   kOneHost,
+  kInTurn,  // at even intervals and not at random, as lab::Traffic sends
 };
-constexpr std::array<std::string_view, 4> kSpreadNames = {"even", "skewed", "moving", "one host"};
+constexpr std::array<std::string_view, 5> kSpreadNames = {"even", "skewed", "moving", "one host",
+                                                          "in turn"};
 
 size_t pick_host(Spread spread, size_t hosts, Nanos elapsed, std::mt19937_64& random);
 
