@@ -68,15 +68,26 @@ TEST(Rules, OrdinaryWaysOfSavingGiveTheSameRules) {
   for (const char c : clean) {
     utf16 += {c, '\0'};
   }
-  for (const std::string& text :
-       {replaced(clean, "\n", "\r\n"), "\xef\xbb\xbf" + clean, utf16, "---\n" + clean + "...\n",
-        replaced(clean, "\n", "  \n\n"), "# caf\xe9\n" + clean, std::string(trim(clean)),
-        replaced(clean, "limit:", "Limit:"), replaced(clean, "udp", "UDP"),
-        replaced(clean, "trusted_proxies", "trusted-proxies"), replaced(clean, "POST", "post"),
-        replaced(clean, "sliding-window", "Sliding_Window"), replaced(clean, "true", "Yes"),
-        replaced(clean, "53", "\"53\""), replaced(clean, "5/min", "5 per minute"),
-        replaced(clean, "ip/24,/48", "[ip/24,/48]"), replaced(clean, "ip/24,/48", "IP/24, /48"),
-        replaced(clean, "burst: 2000", "burst: 2k"), replaced(clean, ": 100/s", ":\t100/s")}) {
+  for (const std::string& text : {replaced(clean, "\n", "\r\n"),
+                                  "\xef\xbb\xbf" + clean,
+                                  utf16,
+                                  "---\n" + clean + "...\n",
+                                  replaced(clean, "\n", "  \n\n"),
+                                  "# caf\xe9\n" + clean,
+                                  clean + "---\n",
+                                  std::string(trim(clean)),
+                                  replaced(clean, "limit:", "Limit:"),
+                                  replaced(clean, "udp", "UDP"),
+                                  replaced(clean, "trusted_proxies", "trusted-proxies"),
+                                  replaced(clean, "POST", "post"),
+                                  replaced(clean, "sliding-window", "Sliding_Window"),
+                                  replaced(clean, "true", "Yes"),
+                                  replaced(clean, "53", "\"53\""),
+                                  replaced(clean, "5/min", "5 per minute"),
+                                  replaced(clean, "ip/24,/48", "[ip/24,/48]"),
+                                  replaced(clean, "ip/24,/48", "IP/24, /48"),
+                                  replaced(clean, "burst: 2000", "burst: 2k"),
+                                  replaced(clean, ": 100/s", ":\t100/s")}) {
     EXPECT_EQ(parse(text), parse(clean)) << text;
   }
 }
@@ -143,8 +154,8 @@ TEST(Rules, ABadFieldNamesItsLineCauseAndFix) {
 }
 
 TEST(Rules, AFileCutShortNeverMeansNoRules) {
-  for (const char* text :
-       {"", "# nothing\n", "rules:\n", "exempt: [10.0.0.1]\n", "rules: []\n---\nrules: []"}) {
+  for (const char* text : {"", "# nothing\n", "rules:\n", "exempt: [10.0.0.1]\n",
+                           "rules: []\n---\nrules: []", ",", ",rules: []", "{rules: []},"}) {
     EXPECT_NE(error_of([&] { parse(text); }), "") << text;
   }
   EXPECT_TRUE(parse("rules: []").rules.empty());

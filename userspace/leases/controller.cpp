@@ -244,14 +244,25 @@ void Controller::settle(const Report& report, const Answer& answer, Nanos now) {
   ledger.keep_until = std::max(ledger.keep_until, now + (roomy ? kReportEvery : kCloseIdleAfter));
   // The middle of Redis's window is inside this host's, even if the two clocks differ a little.
   const Nanos window = account.meter().window_ns;
-  account.mirror(answer.spent, answer.previous,
+  // Single tokens lie waiting for requests, and the fleet runs that far behind its limit. They
+  // start early to make up part of it, and earlier on a host whose last one lay long.
+  const bool lay_long =
+      ledger.lease_starts_at != 0 && report.made_at > ledger.lease_starts_at + kLeaseSpan;
+  const bool single =
+      answer.granted == account.cost() && window == 0 && account.meter().strict == 0;
+  const double lead =
+      single ? std::floor(hosts_ * (lay_long ? kLongLeadPerHost : kLeadPerHost)) * account.cost()
+             : 0;
+  const Nanos wait = from_seconds(answer.wait);
+  ledger.lease_starts_at =
+      answer.granted > 0 ? now + wait - std::min(wait, from_seconds(lead / account.rate())) : 0;
+  account.mirror(answer.spent - lead, answer.previous,
                  window == 0 ? report.made_at
                              : report.made_at + from_seconds(answer.window_left) - window / 2);
   if (account.meter().strict != 0) {
     settle_strictly(report, answer, account, now);
     return;
   }
-  const Nanos wait = from_seconds(answer.wait);
   if (answer.granted > 0) {
     ledger.hold_until = now + wait + from_seconds(answer.granted / account.rate()) +
                         patience(account, answer.granted);

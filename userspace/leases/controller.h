@@ -62,6 +62,7 @@ class Controller {
     double lease = 0;    // the size of the last one
     Nanos reported_at = 0;
     Nanos due_at = 0;
+    Nanos lease_starts_at = 0;
     Nanos report_by = 0;
     Nanos hold_until = 0;  // a lease is kept, or a request for one put off, until then
     Nanos keep_until = 0;

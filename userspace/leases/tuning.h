@@ -9,6 +9,9 @@ namespace tollgate::tuning {
 constexpr Nanos kLeaseSpan = 100 * kMillisecond;
 // No lease is given that would start later than this.
 constexpr Nanos kLongestWait = kSecond;
+// How early a lease of one token starts, in tokens.
+constexpr double kLeadPerHost = 0.2;
+constexpr double kLongLeadPerHost = 0.3;
 // Use is reported within this, however small.
 constexpr Nanos kReportEvery = 200 * kMillisecond;
 constexpr Nanos kReportOneAfter = 900 * kMillisecond;

@@ -1,8 +1,10 @@
 #include "rules/node.h"
 
 #include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/eventhandler.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "base/text.h"
 
@@ -44,31 +46,66 @@ std::string_view advice_on(const YAML::ParserException& error, const std::string
   return "check the indentation and the brackets, and quote values that hold ':' inside [ ] or { }";
 }
 
+// Notes where a document starts, and whether it holds anything.
+struct DocumentProbe : YAML::EventHandler {
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  using Anchor = YAML::anchor_t;
+
+  void OnDocumentStart(Mark mark) override { line = mark.line + 1; }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, Anchor) override {}
+  void OnAlias(Mark, Anchor) override {}
+  void OnScalar(Mark, Text, Anchor, Text) override { empty = false; }
+  void OnSequenceStart(Mark, Text, Anchor, YAML::EmitterStyle::value) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, Anchor, YAML::EmitterStyle::value) override {}
+  void OnMapEnd() override {}
+
+  int line = 0;
+  bool empty = true;
+};
+
+// YAML::LoadAll would say, but at a stray comma it adds empty documents until memory runs out.
+std::optional<int> line_after_first_document(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  for (int documents = 0;; ++documents) {
+    DocumentProbe probe;
+    if (!parser.HandleNextDocument(probe)) {
+      return std::nullopt;
+    }
+    // One empty document is only a closing `---`.
+    if (documents > 1 || (documents == 1 && !probe.empty)) {
+      return probe.line;
+    }
+  }
+}
+
 }  // namespace
 
 Node::Node(const YAML::Node& yaml, std::shared_ptr<Document> document, std::string field, int line)
     : yaml_(yaml), document_(std::move(document)), field_(std::move(field)), line_(line) {}
 
 Node Node::load(const std::string& text, const std::string& origin) {
-  std::vector<YAML::Node> documents;
+  YAML::Node root;
+  std::optional<int> leftover;
   try {
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
-      if (!document.IsNull()) {
-        documents.push_back(document);
-      }
-    }
+    root = YAML::Load(text);
+    leftover = line_after_first_document(text);
   } catch (const YAML::ParserException& error) {
     throw RuleError("{}:{}: not valid YAML ({}); {}", origin, error.mark.line + 1, quote(error.msg),
                     advice_on(error, text));
   }
-  if (documents.empty()) {
+  if (leftover) {
+    throw RuleError(
+        "{}:{}: the rules end before this; remove the stray comma or `---`, or fix the indentation",
+        origin, *leftover);
+  }
+  if (root.IsNull()) {
     throw RuleError("{}:1: the file is empty; to have no rules, write `rules: []`", origin);
   }
-  if (documents.size() > 1) {
-    throw RuleError("{}:{}: a second YAML document starts here; remove the `---` above it", origin,
-                    documents[1].Mark().line + 1);
-  }
-  return {documents[0], std::make_shared<Document>(origin, 0), "", documents[0].Mark().line + 1};
+  return {root, std::make_shared<Document>(origin, 0), "", root.Mark().line + 1};
 }
 
 std::string Node::text() const {
