@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/crypto.h"
+#include "leases/tuning.h"
 
 namespace tollgate {
 namespace {
@@ -14,7 +15,6 @@ constexpr Nanos kDiscoverEvery = 100 * kMillisecond;
 // Sentinel and Cluster can replace a master that still answers this host.
 constexpr Nanos kRecheckClusterEvery = 5 * kSecond;
 constexpr Nanos kRecheckSentinelEvery = 300 * kMillisecond;
-constexpr Nanos kStartGrace = 750 * kMillisecond;
 constexpr Nanos kBusyPollEvery = 500 * kMicrosecond;
 
 }  // namespace
@@ -209,7 +209,7 @@ void Syncer::publish_health() {
       ++up;
     }
   }
-  if (shards_.empty() && !discovery_error_.empty() && now >= started_at_ + kStartGrace) {
+  if (shards_.empty() && !discovery_error_.empty() && now >= started_at_ + tuning::kFailingAfter) {
     failing = 1;
   }
   if (up > 0) {
