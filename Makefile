@@ -4,7 +4,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 CONFIGURE = CC=clang-19 CXX=clang++-19 cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
 BUILD_TARGET = cmake --build $(BUILD) --parallel $(shell nproc) --target
 
-.PHONY: all demo test lint format bench clean configure-tests
+.PHONY: all demo test campaign lint format bench clean configure-tests
 .NOTPARALLEL:
 
 all:
@@ -25,9 +25,14 @@ test: configure-tests
 	@$(BUILD_TARGET) all
 	@$(AS_ROOT) ctest --test-dir $(BUILD) --parallel 2 --verbose
 
+# 10M requests over a bad wire; `make campaign REQUESTS=1M SEED=7` changes that.
+campaign: configure-tests
+	@$(BUILD_TARGET) campaign
+	@$(AS_ROOT) $(BUILD)/tests/campaign $(or $(REQUESTS),10M) $(SEED)
+
 lint: configure-tests
 	@scripts/install-deps lint
-	@$(BUILD_TARGET) tollgate_skeleton references_skeleton
+	@$(BUILD_TARGET) tollgate_skeleton streams_skeleton references_skeleton
 	@scripts/lint $(BUILD)
 
 format:

@@ -64,7 +64,7 @@ struct {
 } tg_unreadable SEC(".maps");
 
 // The memos share a map but not their sets, so a flood of one kind cannot wash out another.
-enum memo_kind { MEMO_OUTBOUND, MEMO_INBOUND, MEMO_FRAGMENT, MEMO_KINDS };
+enum memo_kind { MEMO_OUTBOUND, MEMO_INBOUND, MEMO_FRAGMENT, MEMO_HANDSHAKE, MEMO_KINDS };
 enum { MEMO_WAYS = 4, MEMO_SETS = 32768 };
 
 struct memo {

@@ -9,32 +9,37 @@
 struct ordinary {
   const __u8* network;  // at least an IPv4 header's length of it is there
   const __u8* end;
+  __u64 present;  // how many bytes of the frame start there
   __be16 type;
 };
 
-TG_INLINE bool find_network_header(const struct xdp_md* context, struct ordinary* frame) {
-  frame->network = (__u8*)(long)context->data + ETH_HLEN;
-  frame->end = (__u8*)(long)context->data_end;
+TG_INLINE bool skip_tag(struct ordinary* frame) {
+  if (TG_LIKELY(!is_tag(frame->type))) {
+    return false;
+  }
+  frame->network += TAG_BYTES;
+  frame->type = ((const __be16*)frame->network)[-1];
+  return true;
+}
+
+TG_INLINE bool find_network_header(const __u8* data, const __u8* end, struct ordinary* frame) {
+  frame->network = data + ETH_HLEN;
+  frame->end = end;
   if (TG_UNLIKELY(frame->network + 2UL * TAG_BYTES + sizeof(struct iphdr) > frame->end)) {
     return false;
   }
   frame->type = ((const __be16*)frame->network)[-1];
-  TG_UNROLL
-  for (int tags = 0; tags < 2; tags++) {
-    if (TG_LIKELY(frame->type == bpf_htons(ETH_P_IP)) || TG_LIKELY(!is_tag(frame->type))) {
-      break;
-    }
-    frame->network += TAG_BYTES;
-    frame->type = ((const __be16*)frame->network)[-1];
+  if (TG_UNLIKELY(frame->type != bpf_htons(ETH_P_IP)) && skip_tag(frame)) {
+    skip_tag(frame);
   }
+  frame->present = end - frame->network;
   return true;
 }
 
 TG_INLINE bool read_transport(struct ordinary frame, __u32 offset, __u8 protocol,
                               struct tg_packet* packet) {
   const __u8* transport = frame.network + offset;
-  if (TG_UNLIKELY(packet->length <= offset ||
-                  packet->length > (__u64)(frame.end - frame.network))) {
+  if (TG_UNLIKELY(packet->length <= offset || packet->length > frame.present)) {
     return false;
   }
   if (protocol == IPPROTO_UDP && transport + 2 * sizeof(__be16) <= frame.end) {
@@ -70,12 +75,12 @@ TG_INLINE bool read_ordinary_ipv6(struct ordinary frame, struct tg_packet* packe
   return read_transport(frame, sizeof(*ip), ip->nexthdr, packet);
 }
 
-TG_INLINE bool read_ordinary(const struct xdp_md* context, struct tg_packet* packet) {
-  struct ordinary frame;
-  if (!find_network_header(context, &frame)) {
-    return false;
-  }
+TG_INLINE bool read_ordinary_ip(struct ordinary frame, struct tg_packet* packet) {
   return frame.type == bpf_htons(ETH_P_IP)
              ? read_ordinary_ipv4(frame, packet)
              : frame.type == bpf_htons(ETH_P_IPV6) && read_ordinary_ipv6(frame, packet);
+}
+
+TG_INLINE bool find_received_header(const struct xdp_md* context, struct ordinary* frame) {
+  return find_network_header((__u8*)(long)context->data, (__u8*)(long)context->data_end, frame);
 }

@@ -16,6 +16,7 @@ enum fragment_kind { WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT };
 struct parsed {
   struct tg_packet packet;
   __u32 fragment_id;
+  __u32 ip_at;
   __u32 offset;  // of the next header
   __u32 end;     // of the IP packet, which padding may follow
   __u8 protocol;
@@ -167,6 +168,7 @@ TG_INLINE enum parse_result parse(struct frame frame, struct parsed* out) {
       return NOT_LIMITED;
     }
   }
+  out->ip_at = out->offset;
   enum parse_result result = is_tag(type) ? UNREADABLE : NOT_LIMITED;
   if (type == bpf_htons(ETH_P_IP)) {
     result = parse_ipv4(frame, out);

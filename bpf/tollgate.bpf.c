@@ -9,6 +9,14 @@
 #include "parse.h"
 #include "tollgate/core/decide.h"
 
+// The program for requests, on a host that has rules for them.
+struct {
+  __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+  __uint(max_entries, 1);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u32));
+} tg_next SEC(".maps");
+
 // No sender has a reason to hide its port, so such a packet is dropped if any rule is enforced.
 TG_INLINE int judge_unreadable(const struct tg_ruleset* rules) {
   __u64* dropped = map_entry(&tg_unreadable, 0);
@@ -48,7 +56,8 @@ TG_INLINE int judge_fully(struct xdp_md* context) {
     return XDP_PASS;
   }
   struct parsed parsed = {};
-  if (!read_ordinary(context, &parsed.packet)) {
+  struct ordinary frame;
+  if (!find_received_header(context, &frame) || !read_ordinary_ip(frame, &parsed.packet)) {
     parsed = (struct parsed){};
     const int result = parse_received(context, &parsed);
     if (result != PARSED) {
@@ -74,7 +83,7 @@ TG_INLINE enum tg_outcome decide_quickly(const struct tg_packet* packet) {
 TG_INLINE enum tg_outcome judge_quickly(struct xdp_md* context) {
   struct ordinary frame;
   struct tg_packet packet = {};
-  if (TG_UNLIKELY(!find_network_header(context, &frame))) {
+  if (TG_UNLIKELY(!find_received_header(context, &frame))) {
     return TG_RETRY;
   }
   if (frame.type == bpf_htons(ETH_P_IP)) {
@@ -87,14 +96,12 @@ TG_INLINE enum tg_outcome judge_quickly(struct xdp_md* context) {
 
 SEC("xdp.frags")
 int tollgate(struct xdp_md* context) {
-  switch (judge_quickly(context)) {
-    case TG_ALLOW:
-      return XDP_PASS;
-    case TG_REFUSE:
-      return XDP_DROP;
-    default:
-      return judge_fully(context);
+  const enum tg_outcome outcome = judge_quickly(context);
+  if (outcome == TG_REFUSE || (outcome != TG_ALLOW && judge_fully(context) == XDP_DROP)) {
+    return XDP_DROP;
   }
+  bpf_tail_call_static(context, &tg_next, 0);
+  return XDP_PASS;
 }
 
 SEC("tc")

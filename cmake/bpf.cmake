@@ -4,7 +4,7 @@ find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 # Version 3 of the instruction set has the atomics, and is the last that Linux 6.1 runs.
 set(BPF_FLAGS -target bpf -mcpu=v3 -std=gnu17 -O2 -g -Wall -Wextra -Werror -Wno-unused-parameter
     -Wno-missing-field-initializers -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
-    -I${PROJECT_SOURCE_DIR}/include -isystem /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+    -I${PROJECT_SOURCE_DIR}/bpf -I${PROJECT_SOURCE_DIR}/include -isystem /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 string(JOIN "\n" flag_lines ${BPF_FLAGS})
 file(WRITE ${PROJECT_BINARY_DIR}/bpf-flags/compile_flags.txt "${flag_lines}\n")
 

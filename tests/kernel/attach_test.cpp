@@ -23,7 +23,7 @@ class Attach : public Verdicts {
   Attachment attach(const lab::Machine& machine, const std::string& interface,
                     XdpMode mode = XdpMode::kAuto) {
     const lab::Inside inside(machine.netns);
-    return Hooks(pins, kernel(), {interface}, mode).attachments().at(0);
+    return Hooks(pins, kernel(), {interface}, mode, {}).attachments().at(0);
   }
 
   static uint64_t delivered_of_ten(const lab::Machine& machine) {
@@ -138,28 +138,29 @@ TEST_F(Attach, EgressLeavesOtherFiltersRunningAndIsPutBack) {
     lab::send_to(lab::bound_socket(SOCK_DGRAM, machine.address, 0), {machine.gateway, 9}, "x");
     return lab::eventually([&] { return references.passed() > before; });
   };
-  Hooks hooks(pins, kernel(), {"eth0"}, XdpMode::kAuto);
-  hooks.want_egress(true);
+  Hooks hooks(pins, kernel(), {"eth0"}, XdpMode::kAuto, {});
+  hooks.follow(parse_rules(one_rule("match: {port: any}, limit: 1/s"), "rules.yaml"));
   EXPECT_TRUE(other_filter_runs());
-  remove_egress(hook.ifindex);
-  hooks.repair();
-  EXPECT_FALSE(ensure_egress(hook.ifindex, kernel().egress_program()));
+  remove_egress(hook.ifindex, Egress::kFlows);
+  hooks.look_after();
+  EXPECT_FALSE(ensure_egress(hook.ifindex, Egress::kFlows, kernel().egress_program()));
   Hooks::remove_all(pins);
   EXPECT_TRUE(other_filter_runs());
   EXPECT_THAT(machine.run("ip link show eth0"), Not(HasSubstr("xdp")));
-  EXPECT_TRUE(ensure_egress(hook.ifindex, kernel().egress_program())) << "it was removed";
+  EXPECT_TRUE(ensure_egress(hook.ifindex, Egress::kFlows, kernel().egress_program()))
+      << "it was removed";
 }
 
 TEST_F(Attach, AgainWhenTheInterfaceIsMadeAnew) {
   const lab::Machine machine;
   const lab::Inside inside(machine.netns);
   machine.run("ip link add spare type veth");
-  Hooks hooks(pins, kernel(), {"spare"}, XdpMode::kAuto);
+  Hooks hooks(pins, kernel(), {"spare"}, XdpMode::kAuto, {});
   machine.run("ip link delete spare");
-  hooks.repair();
+  hooks.look_after();
   EXPECT_THAT(hooks.attachments()[0].error, HasSubstr("no interface"));
   machine.run("ip link add spare type veth");
-  hooks.repair();
+  hooks.look_after();
   EXPECT_EQ(hooks.attachments()[0].error, "");
   EXPECT_THAT(machine.run("ip link show spare"), HasSubstr("xdp"));
 }

@@ -25,16 +25,43 @@ std::string destination_of(const Frame& frame) {
   return is_ipv6(frame) ? "2001:db8:ffff::1" : "203.0.113.1";
 }
 
-void write_ipv4_checksum(char* header) {
-  header[10] = header[11] = 0;
-  uint32_t sum = 0;
-  for (int i = 0; i < (header[0] & 15) * 4; i += 2) {
-    sum += static_cast<uint8_t>(header[i]) << 8U | static_cast<uint8_t>(header[i + 1]);
+Address get(std::string_view bytes, size_t at, size_t size) {
+  Address value = 0;
+  for (size_t i = at; i < at + size; ++i) {
+    value = value << 8U | static_cast<uint8_t>(bytes.at(i));
   }
-  sum = (sum & 0xffff) + (sum >> 16);
-  sum = ~(sum + (sum >> 16));
-  header[10] = static_cast<char>(sum >> 8);
-  header[11] = static_cast<char>(sum);
+  return value;
+}
+
+uint16_t checksum_of(std::string_view bytes) {
+  uint64_t sum = 0;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    sum += static_cast<uint64_t>(get(bytes, i, 1)) << (i % 2 == 0 ? 8 : 0);
+  }
+  while (sum > 0xffff) {
+    sum = (sum & 0xffff) + (sum >> 16);
+  }
+  return ~sum;
+}
+
+void put_checksum(char* place, uint16_t checksum) {
+  place[0] = static_cast<char>(checksum >> 8);
+  place[1] = static_cast<char>(checksum);
+}
+
+void write_ipv4_checksum(char* header) {
+  put_checksum(header + 10, 0);
+  put_checksum(header + 10, checksum_of({header, size_t{4} * (header[0] & 15)}));
+}
+
+uint16_t tcp_checksum(const Frame& frame, std::string_view segment) {
+  std::string covered;
+  for (const std::string& address : {frame.source, destination_of(frame)}) {
+    put(covered, parse_network(address).first, is_ipv6(frame) ? 16 : 4);
+  }
+  put(covered, IPPROTO_TCP, 2);
+  put(covered, segment.size(), 4);
+  return checksum_of(covered.append(segment));
 }
 
 // The extension headers, the transport header and the payload.
@@ -50,16 +77,22 @@ std::string body_of(const Frame& frame) {
     put(out, 0, 6);
     return out + frame.payload;
   }
+  const size_t transport = out.size();
   put(out, frame.source_port, 2);
   put(out, frame.port, 2);
   if (frame.protocol == IPPROTO_TCP) {
-    put(out, 0, 8);
-    put(out, 0x5000 | frame.tcp_flags, 2);
-    put(out, 0, 6);
-  } else {
-    put(out, 8 + frame.payload.size(), 2);
-    put(out, 0, 2);
+    put(out, frame.seq, 4);
+    put(out, frame.ack, 4);
+    put(out, (5 + frame.tcp_options.size() / 4) << 12U | frame.tcp_flags, 2);
+    put(out, frame.window, 2);
+    put(out, 0, 4);
+    out += frame.tcp_options + frame.payload;
+    put_checksum(&out[transport + 16],
+                 tcp_checksum(frame, std::string_view(out).substr(transport)));
+    return out;
   }
+  put(out, 8 + frame.payload.size(), 2);
+  put(out, 0, 2);
   return out + frame.payload;
 }
 
@@ -107,6 +140,40 @@ std::string wrap(const Frame& frame, const std::string& body, size_t offset, boo
 
 }  // namespace
 
+Frame Frame::parse(std::string_view bytes) {
+  Frame frame{.protocol = IPPROTO_TCP};
+  bytes.remove_prefix(size_t{2} * ETH_ALEN);
+  for (; get(bytes, 0, 2) == ETH_P_8021Q || get(bytes, 0, 2) == ETH_P_8021AD;
+       bytes.remove_prefix(4)) {
+    frame.tags.push_back(get(bytes, 0, 2));
+  }
+  const bool ipv6 = get(bytes, 0, 2) == ETH_P_IPV6;
+  bytes.remove_prefix(2);
+  const auto address = [&](size_t index) {
+    return to_string(
+        {ipv6 ? get(bytes, 8 + 16 * index, 16) : kFirstIpv4 + get(bytes, 12 + 4 * index, 4)});
+  };
+  frame.source = address(0);
+  frame.destination = address(1);
+  const size_t header = ipv6 ? 40 : 4 * (get(bytes, 0, 1) & 15);
+  const size_t length = ipv6 ? get(bytes, 4, 2) : get(bytes, 2, 2) - header;
+  const std::string_view tcp = bytes.substr(header, length);
+  if (tcp.size() != length || tcp_checksum(frame, tcp) != 0 ||
+      (!ipv6 && checksum_of(bytes.substr(0, header)) != 0)) {
+    throw Error("the frame has a wrong length or checksum");
+  }
+  frame.source_port = get(tcp, 0, 2);
+  frame.port = get(tcp, 2, 2);
+  frame.seq = get(tcp, 4, 4);
+  frame.ack = get(tcp, 8, 4);
+  frame.tcp_flags = get(tcp, 13, 1);
+  frame.window = get(tcp, 14, 2);
+  const size_t payload_at = 4 * (get(tcp, 12, 1) >> 4U);
+  frame.tcp_options = tcp.substr(20, payload_at - 20);
+  frame.payload = tcp.substr(payload_at);
+  return frame;
+}
+
 std::string Frame::bytes() const { return wrap(*this, body_of(*this), 0, false); }
 
 std::vector<std::string> Frame::fragments(size_t size) const {
@@ -139,6 +206,19 @@ uint32_t test_run(int program, const std::string& frame, int repeat) {
   options.data_size_in = static_cast<uint32_t>(frame.size());
   options.repeat = repeat;
   check(bpf_prog_test_run_opts(program, &options), "run the program on a frame");
+  return options.retval;
+}
+
+uint32_t run_through(int program, std::string& frame) {
+  constexpr size_t kRoomToGrow = 1024;
+  std::string changed(frame.size() + kRoomToGrow, '\0');
+  Options<bpf_test_run_opts> options;
+  options.data_in = frame.data();
+  options.data_size_in = static_cast<uint32_t>(frame.size());
+  options.data_out = changed.data();
+  options.data_size_out = static_cast<uint32_t>(changed.size());
+  check(bpf_prog_test_run_opts(program, &options), "run the program on a frame");
+  frame = changed.substr(0, options.data_size_out);
   return options.retval;
 }
 

@@ -1,7 +1,11 @@
 #include "lab/network.h"
 
 #include <fcntl.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 
 #include "lab/process.h"
@@ -19,6 +23,15 @@ Fd current_netns() {
 int next_number() {
   static int last = 0;
   return ++last;
+}
+
+void set_feature(const std::string& interface, uint32_t command, bool on) {
+  const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket"));
+  ethtool_value setting{.cmd = command, .data = on ? 1U : 0U};
+  ifreq request{};
+  interface.copy(request.ifr_name, IFNAMSIZ - 1);
+  request.ifr_data = reinterpret_cast<char*>(&setting);
+  check(::ioctl(socket.get(), SIOCETHTOOL, &request), "change a feature of {}", interface);
 }
 
 }  // namespace
@@ -72,6 +85,17 @@ Machine::Machine(const std::string& outer_options, const std::string& inner_opti
 
 // The kernel frees a namespace in its own time, and the address is soon used again.
 Machine::~Machine() { Process({"ip", "link", "delete", outer_interface}).wait(); }
+
+void Machine::set_on_both_ends(uint32_t command, bool on) const {
+  set_feature(outer_interface, command, on);
+  const Inside inside(netns);
+  set_feature("eth0", command, on);
+}
+
+void Machine::turn_offloads_off() const {
+  set_on_both_ends(ETHTOOL_STXCSUM, false);
+  set_on_both_ends(ETHTOOL_SRXCSUM, false);
+}
 
 std::string Machine::run(const std::string& command) const {
   const Inside inside(netns);

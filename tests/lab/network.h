@@ -56,6 +56,11 @@ class Machine {
   // Runs a shell command inside, and throws if it fails.
   std::string run(const std::string& command) const;
 
+  // `command` is one of ethtool's, such as ETHTOOL_SGRO.
+  void set_on_both_ends(uint32_t command, bool on) const;
+  // Makes both ends fill in and verify checksums, and cut segments to size, as on a wire.
+  void turn_offloads_off() const;
+
   const int number;
   const Netns netns = Netns::create();
   const std::string outer_interface = fmt::format("to{}", number);

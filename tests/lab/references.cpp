@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "base/error.h"
+#include "kernel/libbpf_calls.h"
 #include "kernel/libbpf_log.h"
+#include "kernel/xdp.h"
 #include "lab/frame.h"
 #include "references.skel.h"
 
@@ -24,6 +26,12 @@ References::References(uint32_t baseline_keys) {
 
 int References::program(const char* name) const {
   return bpf_program__fd(bpf_object__find_program_by_name(skeleton_->obj, name));
+}
+
+Fd References::pass_all_on(const std::string& interface) const {
+  return Fd(
+      check(bpf_link_create(program("pass_all"), interface_index(interface), BPF_XDP, nullptr),
+            "attach to {}", interface));
 }
 
 uint64_t References::passed() const {

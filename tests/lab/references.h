@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "base/handles.h"
 #include "base/time.h"
 
 struct references_bpf;
@@ -18,6 +19,8 @@ class References {
   explicit References(uint32_t baseline_keys = 1);
 
   [[nodiscard]] int program(const char* name) const;
+  // A veth hears what XDP sends back from its peer only while this is attached to it.
+  [[nodiscard]] Fd pass_all_on(const std::string& interface) const;
   [[nodiscard]] uint64_t passed() const;
   void set_baseline_limit(double per_second, double burst);
 

@@ -59,8 +59,9 @@ RuleFile parse_installable(const std::string& text, const std::filesystem::path&
     throw Error("{}: {}", file.string(), error.what());
   }
   for (const Rule& rule : rules.rules) {
-    if (!rule.counts_packets()) {
-      fmt::print(stderr, "tollgate: warning: {} is not enforced: {}\n", rule.name, kWhyNotRequests);
+    if (!rule.at_nic) {
+      fmt::print(stderr, "tollgate: warning: {} is not enforced: {}\n", rule.name,
+                 kWhyNotWithoutPort);
     }
   }
   return rules;
@@ -141,7 +142,7 @@ void detach(const Invocation& invocation) {
   bool stopped = false;
   if (state.exists() && !state.try_lock()) {
     try {
-      stopped = http_request(state.socket_path(), {"POST", "/v1/detach"}, 3 * kSecond).has_value();
+      stopped = http_request(state.socket_path(), {"POST", "/v1/detach"}, 6 * kSecond).has_value();
     } catch (const Error& error) {
       fmt::print(stderr, "tollgate: detaching without the daemon: {}\n", error.what());
     }

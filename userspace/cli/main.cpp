@@ -24,6 +24,11 @@ void add_run_options(CLI::App& command, RunArguments& run) {
       .add_option("--max-keys", run.max_keys, "Size the table for this many keys, 43 bytes each")
       ->type_name("N")
       ->capture_default_str();
+  command
+      .add_option("--max-connections", run.max_connections,
+                  "Follow this many under rules for requests, 2.3 KB each")
+      ->type_name("N")
+      ->capture_default_str();
   command.add_option("--metrics", run.metrics, "Serve /metrics, /healthz and /readyz")
       ->type_name("ADDR:PORT");
   CLI::Option* redis =

@@ -99,6 +99,14 @@ std::string format_status(const json& status) {
   line("table", fmt::format("{:.1f}% of {} slots in use; evictions: {}",
                             100 * table.at("occupancy").get<double>(), cell(table.at("slots")),
                             cell(table.at("evictions"))));
+  if (const json& connections = status.at("connections"); !connections.is_null()) {
+    line("http",
+         fmt::format("{} connections in {} seats; turned away: {}; bad requests: {}; "
+                     "segments not followed: {}",
+                     cell(connections.at("open")), cell(connections.at("seats")),
+                     cell(connections.at("turned_away")), cell(connections.at("bad_requests")),
+                     cell(connections.at("unfollowed_segments"))));
+  }
   line("rules", fmt::format("version {}, from {}", cell(status.at("rules_version")),
                             cell(status.at("rules_origin"))));
   for (const char* warning : {"rules_error", "rules_file_differs"}) {
@@ -110,8 +118,8 @@ std::string format_status(const json& status) {
                                                    "allowed", "limited", "shadow_limited"});
   for (const json& rule : status.at("rules")) {
     if (!rule.at("reason").is_null()) {
-      text +=
-          fmt::format("\n{} is not enforced: {}", cell(rule.at("name")), cell(rule.at("reason")));
+      text += fmt::format("\n{} is not enforced{} {}", cell(rule.at("name")),
+                          rule.at("unread_connections") > 0 ? "" : ":", cell(rule.at("reason")));
     }
   }
   return text;

@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kFewestKeys = 1000;
 // The table is one BPF array, which the kernel caps at 4 GB.
 constexpr size_t kMostKeys = 100'000'000;
+constexpr size_t kMostConnections = 1'000'000;
 
 // An editor's final newline or byte order mark is not part of a secret.
 std::string read_secret(const std::string& path) {
@@ -60,7 +61,11 @@ DaemonOptions to_options(const RunArguments& arguments, const std::filesystem::p
       .interfaces = arguments.interfaces,
       .xdp_mode = static_cast<XdpMode>(std::ranges::find(kXdpModeNames, arguments.xdp_mode) -
                                        kXdpModeNames.begin()),
-      .max_keys = parse_amount(arguments.max_keys, Unit::kTokens)};
+      .max_keys = parse_amount(arguments.max_keys, Unit::kTokens),
+      .max_connections = parse_amount(arguments.max_connections, Unit::kTokens)};
+  if (options.max_connections > kMostConnections) {
+    throw Error("--max-connections must be at most 1M");
+  }
   if (options.max_keys < kFewestKeys || options.max_keys > kMostKeys) {
     throw Error("--max-keys must be from 1k to 100M");
   }

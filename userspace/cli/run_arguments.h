@@ -10,6 +10,7 @@ struct RunArguments {
   std::vector<std::string> interfaces;
   std::string xdp_mode = "auto";
   std::string max_keys = std::to_string(kDefaultMaxKeys);
+  std::string max_connections = std::to_string(kDefaultMaxConnections);
   std::string metrics;
   std::string redis;
   std::string redis_password_file;

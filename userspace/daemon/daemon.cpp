@@ -222,9 +222,9 @@ class Daemon {
       }
     }
     for (const Rule& rule : host_->rules().rules) {
-      if (syncer_ && rule.counts_packets() && rule.scope == Scope::kFleet &&
+      if (syncer_ && rule.at_nic && rule.scope == Scope::kFleet &&
           rule.on_store_failure == FailurePolicy::kClosed) {
-        spdlog::warn("{} fails closed: after 5 s without a daemon it drops all that it matches",
+        spdlog::warn("{} fails closed: after 5 s without a daemon it refuses all that it matches",
                      rule.name);
       }
     }

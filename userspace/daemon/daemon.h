@@ -9,6 +9,7 @@
 namespace tollgate {
 
 constexpr size_t kDefaultMaxKeys = 500'000;
+constexpr size_t kDefaultMaxConnections = 32'000;
 
 struct FleetOptions {
   RedisUrl redis;
@@ -22,6 +23,7 @@ struct DaemonOptions {
   std::vector<std::string> interfaces;
   XdpMode xdp_mode = XdpMode::kAuto;
   size_t max_keys = kDefaultMaxKeys;
+  size_t max_connections = kDefaultMaxConnections;
   std::optional<Endpoint> metrics;
   std::optional<FleetOptions> fleet;
 };

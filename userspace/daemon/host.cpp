@@ -21,10 +21,11 @@ Host::Host(const DaemonOptions& options, const StateDir& state, RuleFile rules)
   const bool first_start = !tables_->rules;
   try {
     // Attached first: if that fails, the rules in force are still the old ones.
-    hooks_.emplace(pins_, *kernel_, options.interfaces, options.xdp_mode);
+    hooks_.emplace(pins_, *kernel_, options.interfaces, options.xdp_mode, rules_);
     kernel_->pin(pins_);
+    hooks_->prepare_for(rules_);
     install_in_plane(rules_);
-    update_egress();
+    hooks_->follow(rules_);
   } catch (const std::exception&) {
     if (first_start) {
       Hooks::remove_all(pins_);
@@ -44,7 +45,9 @@ std::unique_ptr<Tables> Host::make_tables(const DaemonOptions& options) {
   }
   std::ranges::for_each(options.interfaces, interface_index);
   mount_bpffs();
-  auto tables = std::make_unique<KernelTables>(KernelOptions{options.max_keys}, &pins_);
+  auto tables = std::make_unique<KernelTables>(
+      KernelOptions{.max_keys = options.max_keys, .max_connections = options.max_connections},
+      &pins_);
   pins_.create();
   kernel_ = tables.get();
   return tables;
@@ -68,16 +71,15 @@ void Host::warn_of_idle_rules() const {
 }
 
 void Host::install(RuleFile rules) {
+  if (hooks_) {
+    hooks_->prepare_for(rules);
+  }
   install_in_plane(rules);
   rules_ = std::move(rules);
   std::erase_if(counts_, [&](const auto& entry) { return plane_.meter(entry.first).unit == 0; });
-  update_egress();
-}
-
-// After the rules, so that flows which others began are known before their answers are seen.
-void Host::update_egress() {
+  // After the rules, so that flows which others began are known before their answers are seen.
   if (hooks_) {
-    hooks_->want_egress(std::ranges::any_of(rules_.rules, &Rule::spares_own_flows));
+    hooks_->follow(rules_);
   }
 }
 
@@ -100,9 +102,24 @@ bool Host::look_after() {
     return false;
   }
   if (hooks_) {
-    hooks_->repair();
+    hooks_->look_after();
+    warn_of_unread_connections();
   }
   return true;
+}
+
+void Host::warn_of_unread_connections() {
+  for (const Rule& rule : rules_.rules) {
+    if (!rule.reads_requests_at_nic()) {
+      continue;
+    }
+    const uint64_t count = tables_->counts(plane_.meter_id(rule.name).value_or(0))[TG_COUNT_UNREAD];
+    Unread& unread = unread_[rule.name];
+    if (std::exchange(unread.count, count) < count && monotonic_now() >= unread.quiet_until) {
+      unread.quiet_until = monotonic_now() + kHour;
+      spdlog::warn("{} is not enforced {}", rule.name, describe_unread(rule, count));
+    }
+  }
 }
 
 void Host::detach() const { Hooks::remove_all(pins_); }
@@ -112,8 +129,8 @@ bool Host::is_ready() const {
 }
 
 std::string Host::why_not_enforced(const Rule& rule) const {
-  if (!rule.counts_packets()) {
-    return std::string(kWhyNotRequests);
+  if (!rule.at_nic) {
+    return std::string(kWhyNotWithoutPort);
   }
   if (!hooks_) {
     return "the daemon has no --interface";
@@ -129,7 +146,8 @@ Status Host::status() {
                 .interfaces = hooks_ ? hooks_->attachments() : std::vector<Attachment>(),
                 .table_slots = tables_->sets.all().size() * TG_WAYS,
                 .table_occupancy = plane_.occupancy(),
-                .unreadable_packets = kernel_ != nullptr ? kernel_->unreadable_packets() : 0};
+                .unreadable_packets = kernel_ != nullptr ? kernel_->unreadable_packets() : 0,
+                .connections = hooks_ ? hooks_->connection_counts() : std::nullopt};
   for (const Rule& rule : rules_.rules) {
     const uint16_t id = plane_.meter_id(rule.name).value_or(0);
     const Counts read = tables_->counts(id);

@@ -31,7 +31,7 @@ class Host {
  private:
   std::unique_ptr<Tables> make_tables(const DaemonOptions& options);
   void install_in_plane(const RuleFile& rules);
-  void update_egress();
+  void warn_of_unread_connections();
 
   [[nodiscard]] std::string why_not_enforced(const Rule& rule) const;
 
@@ -44,6 +44,11 @@ class Host {
   RuleFile rules_;
   std::map<uint16_t, Counts> counts_;
   uint64_t evictions_ = 0;
+  struct Unread {
+    uint64_t count = 0;
+    Nanos quiet_until = 0;
+  };
+  std::map<std::string, Unread> unread_;
 };
 
 }  // namespace tollgate

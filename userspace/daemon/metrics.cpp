@@ -61,6 +61,25 @@ void add_rules(Page& page, const Status& status) {
       .add(!status.rules_error.empty());
 }
 
+void add_connections(Page& page, const Status& status, const ConnectionCounts& counts) {
+  page.gauge("connections", "Open connections whose requests are followed.").add(counts.open);
+  page.gauge("connection_seats", "Seats for them; sized to be half taken.").add(counts.seats);
+  page.counter("connection_table_full_total", "Times that a connection found no seat.")
+      .add(counts.events[TG_TABLE_FULL]);
+  page.counter("connection_resets_total", "Connections reset because no answer could be given.")
+      .add(counts.events[TG_ABORTS]);
+  page.counter("bad_requests_total", "Requests answered with 400 or 431.")
+      .add(counts.events[TG_BAD_REQUESTS]);
+  page.counter("unfollowed_segments_total", "Segments with data on connections that have no seat.")
+      .add(counts.events[TG_UNFOLLOWED]);
+  page.counter("unread_connections_total", "Connections whose requests could not be read.");
+  for (const RuleStatus& entry : status.rules) {
+    if (entry.rule->reads_requests_at_nic()) {
+      page.add(entry.counts[TG_COUNT_UNREAD], {{"rule", entry.rule->name}});
+    }
+  }
+}
+
 void add_store(Page& page, const Status& status, const StoreStatus& store) {
   page.gauge("store_up", "1 if every Redis master accepts syncs.").add(store.up);
   page.counter("store_failing_seconds_total", "Time for which on_store_failure was in effect.")
@@ -99,6 +118,9 @@ std::string metrics_text(const Status& status) {
       .add(status.evictions);
   page.counter("unreadable_packets_total", "Packets dropped because their headers hide the port.")
       .add(status.unreadable_packets);
+  if (status.connections) {
+    add_connections(page, status, *status.connections);
+  }
   if (status.store) {
     add_store(page, status, *status.store);
   }

@@ -4,15 +4,15 @@
 #include <optional>
 
 #include "fleet/status.h"
+#include "kernel/connections.h"
 #include "kernel/xdp.h"
 #include "plane/tables.h"
 #include "rules/rule.h"
 
 namespace tollgate {
 
-constexpr std::string_view kWhyNotRequests =
-    "it counts requests, which this version does not enforce; `count` can be packets, bytes or "
-    "connections";
+constexpr std::string_view kWhyNotWithoutPort =
+    "it has no port for the NIC to watch, and this version has no check service";
 
 struct RuleStatus {
   const Rule* rule;
@@ -33,9 +33,12 @@ struct Status {
   double table_occupancy = 0;
   uint64_t evictions = 0;
   uint64_t unreadable_packets = 0;
+  std::optional<ConnectionCounts> connections;
   std::optional<StoreStatus> store;
 };
 
+// What follows "is not enforced".
+std::string describe_unread(const Rule& rule, uint64_t connections);
 std::string status_json(const Status& status);
 std::string rules_json(const RuleFile& file);
 std::string metrics_text(const Status& status);

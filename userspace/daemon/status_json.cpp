@@ -15,7 +15,12 @@ std::string dump(const json& document) {
 json text_or_null(const std::string& text) { return text.empty() ? json() : json(text); }
 
 std::string_view state_of(const RuleStatus& status) {
-  if (!status.why_not_enforced.empty()) {
+  const Counts& counts = status.counts;
+  const bool has_read_nothing =
+      counts[TG_COUNT_UNREAD] > 0 &&
+      counts[TG_COUNT_ALLOWED] + counts[TG_COUNT_LIMITED] + counts[TG_COUNT_SHADOW_LIMITED] == 0;
+  if (!status.why_not_enforced.empty() ||
+      (has_read_nothing && status.rule->unreadable == Unreadable::kPass)) {
     return "not enforced";
   }
   if (status.paused) {
@@ -40,7 +45,31 @@ json store_json(const StoreStatus& store) {
           {"failing_seconds", to_seconds(store.failing_time)}};
 }
 
+json connections_json(const ConnectionCounts& counts) {
+  return {{"open", counts.open},
+          {"seats", counts.seats},
+          {"turned_away", counts.events[TG_TABLE_FULL]},
+          {"reset", counts.events[TG_ABORTS]},
+          {"bad_requests", counts.events[TG_BAD_REQUESTS]},
+          {"unfollowed_segments", counts.events[TG_UNFOLLOWED]}};
+}
+
+std::string reason_of(const RuleStatus& status) {
+  const uint64_t unread = status.counts[TG_COUNT_UNREAD];
+  return unread > 0 && status.why_not_enforced.empty() ? describe_unread(*status.rule, unread)
+                                                       : status.why_not_enforced;
+}
+
 }  // namespace
+
+std::string describe_unread(const Rule& rule, uint64_t connections) {
+  return fmt::format(
+      "on {} connection{} that could not be read (TLS, HTTP/2 or a full table) and {}; for TLS and "
+      "HTTP/2, have the proxy ask the check service",
+      connections, connections == 1 ? "" : "s",
+      rule.unreadable == Unreadable::kReset && rule.mode == Mode::kEnforce ? "got a reset"
+                                                                           : "passed");
+}
 
 std::string status_json(const Status& status) {
   json interfaces = json::array();
@@ -59,7 +88,8 @@ std::string status_json(const Status& status) {
                      {"limit", to_string(rule.limit.rate, rule.unit())},
                      {"scope", name_of(rule.scope, kScopeNames)},
                      {"state", state_of(entry)},
-                     {"reason", text_or_null(entry.why_not_enforced)},
+                     {"reason", text_or_null(reason_of(entry))},
+                     {"unread_connections", entry.counts[TG_COUNT_UNREAD]},
                      {"allowed", entry.counts[TG_COUNT_ALLOWED]},
                      {"limited", entry.counts[TG_COUNT_LIMITED]},
                      {"shadow_limited", entry.counts[TG_COUNT_SHADOW_LIMITED]}});
@@ -76,6 +106,7 @@ std::string status_json(const Status& status) {
                 {{"slots", status.table_slots},
                  {"occupancy", status.table_occupancy},
                  {"evictions", status.evictions}}},
+               {"connections", status.connections ? connections_json(*status.connections) : json()},
                {"redis", status.store ? store_json(*status.store) : json()}});
 }
 

@@ -7,10 +7,33 @@
 #include "kernel/egress.h"
 
 namespace tollgate {
+namespace {
+
+// A connection whose numbers are being shifted does not survive a moment without the programs.
+void with_no_altered_connections(const Pins& pins, const std::function<void()>& change) {
+  std::optional<Connections> connections = Connections::pinned_in(pins);
+  if (connections) {
+    connections->end_altered();
+  }
+  change();
+  if (connections) {
+    connections->resume();
+  }
+}
+
+void remove_filters(int interface_index) {
+  remove_egress(interface_index, Egress::kFlows);
+  remove_egress(interface_index, Egress::kResponses);
+}
+
+}  // namespace
 
 Hooks::Hooks(const Pins& pins, const KernelTables& tables,
-             const std::vector<std::string>& interfaces, XdpMode mode)
-    : pins_(pins), tables_(tables), mode_(mode) {
+             const std::vector<std::string>& interfaces, XdpMode mode, const RuleFile& rules)
+    : pins_(pins),
+      tables_(tables),
+      mode_(mode),
+      answers_(std::ranges::any_of(rules.rules, &Rule::reads_requests_at_nic)) {
   std::vector<int> kept;
   for (const std::string& interface : interfaces) {
     if (const int index = interface_index(interface); std::ranges::count(kept, index) == 0) {
@@ -18,16 +41,40 @@ Hooks::Hooks(const Pins& pins, const KernelTables& tables,
       kept.push_back(index);
     }
   }
-  for (const int index : attached_indexes(pins_)) {
-    if (std::ranges::count(kept, index) == 0) {
-      remove_egress(index);
-    }
+  std::vector<int> left = attached_indexes(pins_);
+  std::erase_if(left, [&](int index) { return std::ranges::count(kept, index) > 0; });
+  if (left.empty()) {
+    detach_xdp_except(pins_, kept);
+  } else {
+    with_no_altered_connections(pins_, [&] {
+      std::ranges::for_each(left, remove_filters);
+      detach_xdp_except(pins_, kept);
+    });
   }
-  detach_xdp_except(pins_, kept);
+  if (Connections::pinned_in(pins_)) {
+    load_streams();
+  }
+}
+
+XdpMode Hooks::mode_for(const std::string& interface) const {
+  return mode_ == XdpMode::kAuto && answers_ && is_veth(interface) ? XdpMode::kGeneric : mode_;
 }
 
 void Hooks::attach(Attachment& attachment) {
-  attachment = attach_xdp(pins_, attachment.interface, mode_, tables_.xdp_program());
+  const XdpMode mode = mode_for(attachment.interface);
+  const auto link = [&] {
+    attachment = attach_xdp(pins_, attachment.interface, mode, tables_.xdp_program());
+  };
+  if (mode != XdpMode::kAuto && attached_mode(attachment.interface).value_or(mode) != mode) {
+    with_no_altered_connections(pins_, link);
+  } else {
+    link();
+  }
+  if (mode != mode_) {
+    attachment.why_generic =
+        "veth loses native replies unless its peer has GRO or XDP on; if it has, use --xdp-mode "
+        "native";
+  }
   if (attachment.mode == XdpMode::kNative) {
     spdlog::info("attached to {} in native mode", attachment.interface);
   } else {
@@ -36,25 +83,51 @@ void Hooks::attach(Attachment& attachment) {
   }
 }
 
-void Hooks::want_egress(bool wanted) {
-  egress_ = wanted;
-  for (const int index : wanted ? std::vector<int>() : attached_indexes(pins_)) {
-    remove_egress(index);
-  }
-  repair();
+void Hooks::load_streams() {
+  streams_.emplace(tables_, &pins_);
+  streams_->pin(pins_);
 }
 
-void Hooks::repair() {
+void Hooks::prepare_for(const RuleFile& rules) {
+  answers_ = std::ranges::any_of(rules.rules, &Rule::reads_requests_at_nic);
+  if (answers_ && !streams_) {
+    load_streams();
+  }
+  for (Attachment& attachment : attachments_) {
+    if (attachment.index != 0 && attachment.mode == XdpMode::kNative &&
+        mode_for(attachment.interface) == XdpMode::kGeneric) {
+      attach(attachment);
+    }
+  }
+}
+
+void Hooks::follow(const RuleFile& rules) {
+  watches_flows_ = std::ranges::any_of(rules.rules, &Rule::spares_own_flows);
+  for (const int index : watches_flows_ ? std::vector<int>() : attached_indexes(pins_)) {
+    remove_egress(index, Egress::kFlows);
+  }
+  ports_ = watched_ports(*tables_.rules);
+  look_after();
+}
+
+void Hooks::repair(Attachment& attachment, bool is_attached) {
+  if (!is_attached) {
+    attachment.index = 0;
+    attach(attachment);
+  }
+  if (watches_flows_ && ensure_egress(attachment.index, Egress::kFlows, tables_.egress_program())) {
+    spdlog::info("watching {} for the flows that this host begins", attachment.interface);
+  }
+  if (streams_ && ensure_egress(attachment.index, Egress::kResponses, streams_->egress_program())) {
+    spdlog::info("following the responses that leave by {}", attachment.interface);
+  }
+}
+
+void Hooks::look_after() {
   const std::vector<int> attached = attached_indexes(pins_);
   for (Attachment& attachment : attachments_) {
     try {
-      if (std::ranges::count(attached, attachment.index) == 0) {
-        attachment.index = 0;
-        attach(attachment);
-      }
-      if (egress_ && ensure_egress(attachment.index, tables_.egress_program())) {
-        spdlog::info("watching {} for the flows that this host begins", attachment.interface);
-      }
+      repair(attachment, std::ranges::count(attached, attachment.index) > 0);
       attachment.error.clear();
     } catch (const Error& error) {
       if (std::exchange(attachment.error, error.what()) != error.what()) {
@@ -62,14 +135,27 @@ void Hooks::repair() {
       }
     }
   }
+  if (streams_ && !streams_->connections().follow(ports_)) {
+    for (const int index : attached) {
+      remove_egress(index, Egress::kResponses);
+    }
+    streams_->retire(pins_);
+    streams_.reset();
+  }
+}
+
+std::optional<ConnectionCounts> Hooks::connection_counts() {
+  return streams_ ? std::optional(streams_->connections().counts()) : std::nullopt;
 }
 
 void Hooks::remove_all(const Pins& pins) {
   if (pins.exist()) {
-    const std::vector<int> indexes = attached_indexes(pins);
-    detach_xdp_except(pins, {});
-    std::ranges::for_each(indexes, remove_egress);
-    pins.remove_all();
+    with_no_altered_connections(pins, [&] {
+      const std::vector<int> indexes = attached_indexes(pins);
+      detach_xdp_except(pins, {});
+      std::ranges::for_each(indexes, remove_filters);
+      pins.remove_all();
+    });
   }
 }
 

@@ -1,7 +1,6 @@
 #include "kernel/kernel_tables.h"
 
 #include <bpf/libbpf.h>
-#include <fcntl.h>
 
 #include <algorithm>
 #include <numeric>
@@ -16,12 +15,6 @@ namespace tollgate {
 namespace {
 
 constexpr uint32_t kOnlyEntry = 0;
-
-template <typename T>
-Mapped<T> map_array(int fd) {
-  return {Fd(check(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "duplicate a descriptor")),
-          info_of<bpf_map_info>(fd).max_entries};
-}
 
 Mapped<tg_ruleset> published_rules(int outer) {
   uint32_t id = 0;
@@ -63,16 +56,15 @@ PinnedState::PinnedState(const Pins& pins) {
 }
 
 KernelTables::KernelTables(const KernelOptions& options, const Pins* pins)
-    : skeleton_(nullptr, tollgate_bpf__destroy),
+    : options_(options),
+      skeleton_(nullptr, tollgate_bpf__destroy),
       doorbell_(nullptr, ring_buffer__free),
       cpus_(static_cast<size_t>(check(libbpf_num_possible_cpus(), "count the CPUs"))) {
   const LibbpfLog log;
   skeleton_.reset(tollgate_bpf__open());
   check(skeleton_ ? 0 : -1, "open the BPF program");
   const auto set_count = static_cast<uint32_t>(sets_for(options.max_keys));
-  skeleton_->rodata->set_count = set_count;
-  skeleton_->rodata->tick_ns = static_cast<uint32_t>(kernel_tick());
-  skeleton_->rodata->use_injected_clock = options.injected_clock ? 1 : 0;
+  copy_settings_to(*skeleton_->rodata);
   auto& maps = skeleton_->maps;
   check(bpf_map__set_max_entries(maps.tg_buckets, set_count), "size the bucket table");
 
@@ -113,6 +105,21 @@ void KernelTables::pin(const Pins& pins) const {
   for (const bpf_map* map : pinnable_maps(*skeleton_)) {
     pins.pin(bpf_map__name(map), bpf_map__fd(map));
   }
+}
+
+void KernelTables::lend_maps_to(bpf_object* other) const {
+  for (const bpf_map* map : pinnable_maps(*skeleton_)) {
+    if (bpf_map* theirs = bpf_object__find_map_by_name(other, bpf_map__name(map))) {
+      check(bpf_map__reuse_fd(theirs, bpf_map__fd(map)), "share {}", bpf_map__name(map));
+    }
+  }
+}
+
+void KernelTables::pass_packets_on_to(std::optional<int> program) const {
+  const int next = bpf_map__fd(skeleton_->maps.tg_next);
+  check(program ? bpf_map_update_elem(next, &kOnlyEntry, &*program, BPF_ANY)
+                : bpf_map_delete_elem(next, &kOnlyEntry),
+        "change the program for requests");
 }
 
 Mapped<tg_ruleset> KernelTables::blank_rules() const {

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
+#include "base/time.h"
 #include "kernel/pins.h"
 #include "plane/pauses.h"
 #include "plane/tables.h"
 
+struct bpf_object;
 struct ring_buffer;
 struct tollgate_bpf;
 
@@ -15,6 +18,7 @@ namespace tollgate {
 struct KernelOptions {
   size_t max_keys = 0;
   bool injected_clock = false;  // time comes from tg_control::injected_now_ns
+  size_t max_connections = 64;
 };
 
 class KernelTables : public Tables {
@@ -37,7 +41,18 @@ class KernelTables : public Tables {
   [[nodiscard]] int egress_program() const;
   [[nodiscard]] uint64_t unreadable_packets() const;
 
+  // For other programs that work on these tables.
+  [[nodiscard]] const KernelOptions& options() const { return options_; }
+  void lend_maps_to(bpf_object* other) const;
+  void copy_settings_to(auto& rodata) const {
+    rodata.set_count = static_cast<uint32_t>(sets_for(options_.max_keys));
+    rodata.tick_ns = static_cast<uint32_t>(kernel_tick());
+    rodata.use_injected_clock = options_.injected_clock ? 1 : 0;
+  }
+  void pass_packets_on_to(std::optional<int> program) const;
+
  private:
+  KernelOptions options_;
   std::unique_ptr<tollgate_bpf, void (*)(tollgate_bpf*)> skeleton_;
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> doorbell_;
   size_t cpus_;

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <bpf/bpf.h>
+#include <fcntl.h>
 
 #include <cstring>
 
-#include "base/error.h"
+#include "base/handles.h"
 
 namespace tollgate {
 
@@ -28,6 +29,12 @@ Info info_of(int fd) {
   uint32_t size = sizeof(info);
   check(bpf_obj_get_info_by_fd(fd, &info, &size), "inspect a BPF object");
   return info;
+}
+
+template <typename T>
+Mapped<T> map_array(int fd) {
+  return {Fd(check(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "duplicate a descriptor")),
+          info_of<bpf_map_info>(fd).max_entries};
 }
 
 }  // namespace tollgate

@@ -1,7 +1,9 @@
 #include "kernel/xdp.h"
 
 #include <bpf/libbpf.h>
+#include <linux/ethtool.h>
 #include <linux/if_link.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <sys/ioctl.h>
@@ -75,6 +77,12 @@ void remove_link(const Pins& pins, const std::string& name) {
   }
 }
 
+int ask_interface(int index, unsigned long question, ifreq& request) {
+  const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket"));
+  ::if_indextoname(static_cast<unsigned>(index), request.ifr_name);
+  return ::ioctl(socket.get(), question, &request);
+}
+
 }  // namespace
 
 int interface_index(const std::string& name) {
@@ -82,15 +90,29 @@ int interface_index(const std::string& name) {
   if (index == 0) {
     throw Error("there is no interface {}; `ip link` lists them", quote(name));
   }
-  const Fd socket(check(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket"));
   ifreq request{};
-  ::if_indextoname(static_cast<unsigned>(index), request.ifr_name);
-  check(::ioctl(socket.get(), SIOCGIFHWADDR, &request), "read the type of {}", name);
+  check(ask_interface(index, SIOCGIFHWADDR, request), "read the type of {}", name);
   if (const int type = request.ifr_hwaddr.sa_family;
       type != ARPHRD_ETHER && type != ARPHRD_LOOPBACK) {
     throw Error("{} does not carry Ethernet frames; attach to the interface beneath it", name);
   }
   return index;
+}
+
+bool is_veth(const std::string& interface) {
+  ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
+  ifreq request{};
+  request.ifr_data = reinterpret_cast<char*>(&driver);
+  return ask_interface(interface_index(interface), SIOCETHTOOL, request) == 0 &&
+         std::string_view(driver.driver) == "veth";
+}
+
+std::optional<XdpMode> attached_mode(const std::string& interface) {
+  const bpf_xdp_query_opts state = query(interface_index(interface));
+  if (state.drv_prog_id == 0 && state.skb_prog_id == 0) {
+    return std::nullopt;
+  }
+  return state.drv_prog_id != 0 ? XdpMode::kNative : XdpMode::kGeneric;
 }
 
 Attachment attach_xdp(const Pins& pins, const std::string& interface, XdpMode wanted, int program) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,10 @@ struct Attachment {
 
 // Throws unless the interface exists and carries Ethernet frames.
 int interface_index(const std::string& name);
+
+bool is_veth(const std::string& interface);
+// Of whichever XDP program is on it.
+std::optional<XdpMode> attached_mode(const std::string& interface);
 
 // Where a link of this host's is already in place, its program is swapped and no packet is missed.
 // Another program on the interface is left there and named in the error.

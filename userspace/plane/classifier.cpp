@@ -3,49 +3,18 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "plane/groups.h"
 #include "plane/keys.h"
+#include "plane/vocabulary.h"
 #include "rules/protocols.h"
 #include "tollgate/core/match.h"
 
 namespace tollgate {
 namespace {
 
-// What stands at one position: a rule, or an exemption if `rule` is null.
-struct Entry {
-  const Match* match;
-  const Rule* rule;
-  uint16_t meter_id;
-};
-
-std::vector<Entry> lay_out(const RuleFile& file, std::span<const uint16_t> meter_ids) {
-  std::vector<Entry> entries;
-  const auto add_exemptions = [&](const std::vector<Match>& exemptions, uint16_t meter_id) {
-    for (const Match& match : exemptions) {
-      if (!match.needs_http()) {
-        entries.push_back({&match, nullptr, meter_id});
-      }
-    }
-  };
-  add_exemptions(file.exempt, 0);
-  for (size_t i = 0; i < file.rules.size(); ++i) {
-    if (const Rule& rule = file.rules[i]; rule.counts_packets()) {
-      add_exemptions(rule.exempt, meter_ids[i]);
-      entries.push_back({&rule.match, &rule, meter_ids[i]});
-    }
-  }
-  if (entries.size() > TG_MAX_POSITIONS) {
-    throw Error(
-        "there are {} rules and exemptions, and the most is {}; a list of addresses counts as one",
-        entries.size(), int{TG_MAX_POSITIONS});
-  }
-  return entries;
-}
-
 class Compiler {
  public:
   Compiler(const RuleFile& file, std::span<const uint16_t> meter_ids, tg_ruleset& out)
-      : file_(file), entries_(lay_out(file, meter_ids)), out_(out), groups_(out) {}
+      : file_(file), entries_(file, meter_ids), out_(out), groups_(out) {}
 
   void compile() {
     for (size_t position = 0; position < entries_.size(); ++position) {
@@ -58,16 +27,13 @@ class Compiler {
     compile_addresses(&Match::sources, out_.sources);
     compile_addresses(&Match::destinations, out_.destinations);
     mark_named_sources();
+    compile_request_ports();
+    compile_proxies();
+    compile_vocabulary(entries_, groups_, out_);
   }
 
  private:
-  [[nodiscard]] Positions where(const auto& holds) const {
-    Positions positions;
-    for (size_t position = 0; position < entries_.size(); ++position) {
-      positions[position] = holds(entries_[position]);
-    }
-    return positions;
-  }
+  [[nodiscard]] Positions where(const auto& holds) const { return entries_.where(holds); }
 
   static bool accepts_protocol(const Entry& entry, uint8_t protocol) {
     const Match& match = *entry.match;
@@ -137,7 +103,9 @@ class Compiler {
       return entry.rule != nullptr && entry.rule->count == Count::kConnections;
     });
     const auto accepting = [&](uint8_t protocol) {
-      return where([&](const Entry& entry) { return accepts_protocol(entry, protocol); });
+      return where([&](const Entry& entry) {
+        return entry.for_packets && accepts_protocol(entry, protocol);
+      });
     };
     const std::array<std::pair<size_t, Positions>, 4> tables = {
         {{TG_SELECT_TCP, accepting(IPPROTO_TCP) & ~connections},
@@ -164,6 +132,19 @@ class Compiler {
     }
   }
 
+  void compile_request_ports() {
+    const Positions at_nic = where([](const Entry& entry) {
+      return entry.for_requests && accepts_protocol(entry, IPPROTO_TCP) &&
+             (entry.rule == nullptr || entry.rule->at_nic);
+    });
+    sweep_ports(port_line(&Match::ports), [&](size_t start, size_t end, const Positions& found) {
+      if ((found & at_nic & rules_).any()) {
+        std::fill(out_.request_groups + start, out_.request_groups + end,
+                  groups_.id_of(found & at_nic));
+      }
+    });
+  }
+
   void compile_source_ports() {
     sweep_ports(port_line(&Match::source_ports), [&](size_t start, size_t end, const auto& found) {
       std::fill(out_.source_port_groups + start, out_.source_port_groups + end,
@@ -183,23 +164,39 @@ class Compiler {
     }
   }
 
+  static void add_networks(NumberLine& line, size_t position,
+                           const std::vector<Network>& networks) {
+    for (const Network& network : networks) {
+      // A wide IPv6 network such as ::/0 does not mean the IPv4 addresses mapped into it.
+      if (!is_ipv4(network.first) && network.first < kFirstIpv4 && network.last() >= kLastIpv4) {
+        line.add(position, network.first, kFirstIpv4 - 1);
+        line.add(position, kLastIpv4 + 1, network.last());
+      } else {
+        line.add(position, network.first, network.last());
+      }
+    }
+  }
+
   void compile_addresses(std::vector<Network> Match::* field, tg_address_map& map) {
     NumberLine line;
     for (size_t position = 0; position < entries_.size(); ++position) {
       const std::vector<Network>& networks = entries_[position].match->*field;
-      for (const Network& network : networks) {
-        // A wide IPv6 network such as ::/0 does not mean the IPv4 addresses mapped into it.
-        if (!is_ipv4(network.first) && network.first < kFirstIpv4 && network.last() >= kLastIpv4) {
-          line.add(position, network.first, kFirstIpv4 - 1);
-          line.add(position, kLastIpv4 + 1, network.last());
-        } else {
-          line.add(position, network.first, network.last());
-        }
-      }
+      add_networks(line, position, networks);
       if (networks.empty()) {
         line.add_everywhere(position);
       }
     }
+    fill_map(line, map);
+  }
+
+  void compile_proxies() {
+    NumberLine line;
+    add_networks(line, 0, file_.trusted_proxies);
+    add_networks(line, 0, {parse_network("127.0.0.0/8"), parse_network("::1")});
+    fill_map(line, out_.proxies);
+  }
+
+  void fill_map(NumberLine& line, tg_address_map& map) {
     line.sweep([&](Address start, const Positions& positions) {
       const uint16_t group = groups_.id_of(positions);
       if (map.count > 0 && map.groups[map.count - 1] == group) {
@@ -234,7 +231,7 @@ class Compiler {
   }
 
   const RuleFile& file_;
-  std::vector<Entry> entries_;
+  Layout entries_;
   tg_ruleset& out_;
   GroupPool groups_;
   Positions rules_ = where([](const Entry& entry) { return entry.rule != nullptr; });

@@ -26,26 +26,40 @@ constexpr uint64_t kUsualPacket = 1024;
 constexpr uint64_t kBurstsOfDebt = 64;
 constexpr uint64_t kLargestPacket = 1 << 19;
 
-// Rounded up, so that a token is never later than it is due.
+using Wide = unsigned __int128;
+
+// In 64.64 fixed point, rounded up.
+void divide(Wide dividend, Wide divisor, __u64& whole, __u64& fraction) {
+  const Wide upper = (dividend % divisor) << 32;
+  const Wide lower = (upper % divisor) << 32;
+  whole = static_cast<uint64_t>(dividend / divisor);
+  fraction = static_cast<uint64_t>((upper / divisor << 32) + (lower + divisor - 1) / divisor);
+}
+
+// A token is never later than it is due, and a wait is never too short.
 void set_rate(tg_meter& meter, const Rate& rate) {
-  using Wide = unsigned __int128;
   const Wide units = Wide{rate.thousandths} * meter.unit;
   const Wide period = Wide{rate.period} * 1000;
-  const Wide upper = (units % period) << 32;
-  const Wide lower = (upper % period) << 32;
-  meter.rate_whole = static_cast<uint64_t>(units / period);
-  meter.rate_fraction =
-      static_cast<uint64_t>((upper / period << 32) + (lower + period - 1) / period);
+  divide(units, period, meter.rate_whole, meter.rate_fraction);
+  divide(period, units, meter.wait_whole, meter.wait_fraction);
 }
 
 void set_key_masks(tg_meter& meter, const std::vector<KeyPart>& key) {
   Address ipv4 = 0;
   Address ipv6 = 0;
+  const auto add = [&](const KeyPart& part) {
+    ipv4 |= prefix_mask(96 + part.ipv4_bits);
+    ipv6 |= prefix_mask(part.ipv6_bits);
+  };
   for (const KeyPart& part : key) {
     if (part.kind == KeyKind::kIp) {
-      ipv4 |= prefix_mask(96 + part.ipv4_bits);
-      ipv6 |= prefix_mask(part.ipv6_bits);
+      add(part);
+      meter.keyed_by_address = 1;
     }
+  }
+  // For a request that lacks its key.
+  if (meter.keyed_by_address == 0 && std::ranges::any_of(key, &KeyPart::is_text)) {
+    add(KeyPart{});
   }
   meter.has_one_key =
       std::ranges::count(key, KeyKind::kAll, &KeyPart::kind) == std::ssize(key) ? 1 : 0;
@@ -79,7 +93,8 @@ tg_meter make_meter(const Rule& rule, Nanos tick, const Random& random) {
   const double burst_seconds = static_cast<double>(rule.limit.burst) / rule.limit.rate.per_second();
   meter.fine_clock = burst_seconds < kLeastTicksPerBurst * to_seconds(tick) ? 1 : 0;
   meter.never_quiet = rule.limit.rate.period >= kHour ? 1 : 0;
-  meter.sees_packets = rule.counts_packets() ? 1 : 0;
+  meter.at_nic = rule.at_nic ? 1 : 0;
+  meter.resets_unreadable = rule.unreadable == Unreadable::kReset ? 1 : 0;
   meter.shadow = rule.mode == Mode::kShadow ? 1 : 0;
   meter.fleet = rule.scope == Scope::kFleet ? 1 : 0;
   static_assert(static_cast<int>(FailurePolicy::kOpen) == TG_FAIL_OPEN &&

@@ -26,15 +26,7 @@ struct Pauses {
   }
 };
 
-inline void apply_pauses(const Pauses& pauses, tg_ruleset& rules) {
-  bool enforcing = false;
-  for (size_t id = 1; id < TG_MAX_METERS; ++id) {
-    tg_meter& meter = rules.meters[id];
-    const bool only_watches = meter.shadow != 0 || pauses.covers(rules.names[id]);
-    TG_STORE(meter.only_watches, only_watches ? 1 : 0);
-    enforcing = enforcing || (meter.sees_packets != 0 && !only_watches);
-  }
-  TG_STORE(rules.enforcing, enforcing ? 1 : 0);
-}
+// Also works out what follows from them, so it must be applied to every new rule set.
+void apply_pauses(const Pauses& pauses, tg_ruleset& rules);
 
 }  // namespace tollgate

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/crypto.h"
 #include "plane/classifier.h"
+#include "plane/replies.h"
 #include "tollgate/core/table.h"
 
 namespace tollgate {
@@ -71,7 +73,12 @@ void Plane::install(const RuleFile& file, const Pauses& pauses) {
   }
   const std::vector<uint16_t> ids = assign_ids(file, meters);
   Mapped<tg_ruleset> next = tables_.blank_rules();
+  for (size_t i = 0; i < ids.size(); ++i) {
+    next->meters[ids[i]] = meters[i];
+  }
+  next->vocabulary.salt = tables_.rules ? tables_.rules->vocabulary.salt : random_() | 1;
   compile_matches(file, ids, *next);
+  compile_replies(file, ids, *next);
 
   // The clocks are joined last: until the swap they run apart at the difference of the rates.
   const Nanos joined_at = now();
@@ -80,12 +87,12 @@ void Plane::install(const RuleFile& file, const Pauses& pauses) {
   for (size_t i = 0; i < ids.size(); ++i) {
     const std::string& name = file.rules[i].name;
     const bool continues = meter_id(name) == ids[i];
-    align_window(meters[i], continues ? &meter(ids[i]) : nullptr, utc_offset, joined_at);
+    tg_meter& successor = next->meters[ids[i]];
+    align_window(successor, continues ? &meter(ids[i]) : nullptr, utc_offset, joined_at);
     if (continues) {
-      succeed(meters[i], meter(ids[i]), joined_at);
-      shrunk[ids[i]] = meters[i].burst < meter(ids[i]).burst;
+      succeed(successor, meter(ids[i]), joined_at);
+      shrunk[ids[i]] = successor.burst < meter(ids[i]).burst;
     }
-    next->meters[ids[i]] = meters[i];
     name.copy(next->names[ids[i]], TG_NAME_BYTES - 1);
     next_ids.emplace(name, ids[i]);
   }
@@ -133,8 +140,11 @@ double Plane::occupancy() const {
 }
 
 void check_installable(const RuleFile& file) {
-  compile_matches(file, std::vector<uint16_t>(file.rules.size(), 1),
-                  *Mapped<tg_ruleset>::anonymous(1));
+  const std::vector<uint16_t> ids(file.rules.size(), 1);
+  const auto rules = Mapped<tg_ruleset>::anonymous(1);
+  rules->vocabulary.salt = secret_random() | 1;
+  compile_matches(file, ids, *rules);
+  compile_replies(file, ids, *rules);
 }
 
 void copy_buckets(std::span<const tg_set> from, std::span<tg_set> to, const tg_ruleset& rules,

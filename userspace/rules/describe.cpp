@@ -86,6 +86,12 @@ json describe(const Rule& rule) {
   for (const auto& [name, limit] : rule.tiers) {
     object["tiers"][name] = describe(limit, rule.unit());
   }
+  if (!rule.counts_packets()) {
+    object["unreadable"] = name_of(rule.unreadable, kUnreadableNames);
+  }
+  if (rule.message) {
+    object["message"] = *rule.message;
+  }
   if (rule.at_nic) {
     object["at"].push_back("nic");
   }

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "rules/protocols.h"
+#include "rules/request_syntax.h"
 
 namespace tollgate {
 namespace {
@@ -67,13 +68,6 @@ std::string parse_method(std::string_view text) {
   std::string method = parse_token(text, "method");
   std::ranges::transform(method, method.begin(), [](unsigned char c) { return std::toupper(c); });
   return method;
-}
-
-std::string parse_path(const std::string& text) {
-  if (!text.starts_with('/')) {
-    throw Error("{} does not start with a slash; write {}", quote(text), quote("/" + text));
-  }
-  return text;
 }
 
 void read_prefix_lengths(std::string_view text, KeyPart& part) {
@@ -158,7 +152,8 @@ Match read_match(const Node& node) {
     } else if (name == "method") {
       for_each_word(value, [&](const auto& word) { match.methods.push_back(parse_method(word)); });
     } else if (name == "host") {
-      for_each_word(value, [&](const std::string& word) { match.hosts.push_back(lower(word)); });
+      for_each_word(value,
+                    [&](const std::string& word) { match.hosts.push_back(parse_host(word)); });
     } else {
       for (const Node& item : items) {
         match.paths.push_back(item.read(parse_path));
@@ -194,6 +189,7 @@ std::vector<Match> read_exemptions(const Node& node) {
 }
 
 std::vector<KeyPart> read_key(const Node& node) {
+  constexpr size_t kMostKeyParts = 8;
   std::vector<KeyPart> key;
   for (const Node& item : node.items()) {
     if (item.is_map()) {
@@ -209,6 +205,9 @@ std::vector<KeyPart> read_key(const Node& node) {
   }
   if (key.empty()) {
     node.fail("the list is empty; use `all` for one bucket that every client shares");
+  }
+  if (key.size() > kMostKeyParts) {
+    node.fail("a key has at most {} parts", kMostKeyParts);
   }
   return key;
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "rules/match_syntax.h"
 #include "rules/protocols.h"
+#include "rules/request_syntax.h"
 
 namespace tollgate {
 namespace {
@@ -138,9 +139,34 @@ void check_packet_rule(const Rule& rule, const Node& node, const Fields& fields)
       std::ranges::any_of(match.protocols, [](uint8_t number) { return number != IPPROTO_TCP; })) {
     at("match").fail("only tcp has connections; use `count: packets` for other protocols");
   }
-  if (std::ranges::any_of(rule.key,
-                          [](const KeyPart& part) { return part.kind > KeyKind::kAll; })) {
+  if (std::ranges::any_of(rule.key, &KeyPart::is_text)) {
     at("key").fail("{} can be keyed only by `ip` or `all`; use `count: requests`", counted);
+  }
+  for (const char* field : {"message", "unreadable"}) {
+    if (fields.contains(field)) {
+      at(field).fail("`{}` is for requests; remove it, or use `count: requests`", field);
+    }
+  }
+}
+
+void read_request_fields(const Fields& fields, Rule& rule) {
+  if (std::ranges::any_of(rule.match.protocols,
+                          [](uint8_t number) { return number != IPPROTO_TCP; })) {
+    fields.at("match").fail(
+        "a rule counts requests unless it says otherwise, and only tcp has them; add `count: "
+        "packets`");
+  }
+  if (rule.match.any_port) {
+    fields.at("match").fail(
+        "a rule counts requests unless it says otherwise, and not every port speaks HTTP; list "
+        "those that do, or add `count: packets`");
+  }
+  read_choice(find(fields, "unreadable"), kUnreadableNames, rule.unreadable);
+  if (const Node* message = find(fields, "message")) {
+    if (message->is_map()) {
+      message->fail("put the message in single quotes, like '{{\"error\": \"slow down\"}}'");
+    }
+    rule.message = message->read(parse_message);
   }
 }
 
@@ -171,11 +197,11 @@ void read_split(const Node& node, Rule& rule) {
 }
 
 Rule read_rule(const Node& node) {
-  constexpr std::array<std::string_view, 16> kKnown = {
-      "name",      "count",  "match", "exempt", "key",
-      "limit",     "burst",  "tiers", "cost",   "scope",
-      "algorithm", "strict", "mode",  "at",     "on_store_failure",
-      "split"};
+  constexpr std::array<std::string_view, 18> kKnown = {
+      "name",      "count",   "match",     "exempt", "key",
+      "limit",     "burst",   "tiers",     "cost",   "scope",
+      "algorithm", "strict",  "mode",      "at",     "on_store_failure",
+      "split",     "message", "unreadable"};
   const Fields fields = node.fields(kKnown);
   if (!fields.contains("name")) {
     node.fail("this rule has no name; add one like `name: api`");
@@ -215,11 +241,8 @@ Rule read_rule(const Node& node) {
   read_entry_points(find(fields, "at"), rule);
   if (rule.counts_packets()) {
     check_packet_rule(rule, node, fields);
-  } else if (std::ranges::any_of(rule.match.protocols,
-                                 [](uint8_t number) { return number != IPPROTO_TCP; })) {
-    fields.at("match").fail(
-        "a rule counts requests unless it says otherwise, and only tcp has them; add `count: "
-        "packets`");
+  } else {
+    read_request_fields(fields, rule);
   }
   return rule;
 }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,9 @@ constexpr std::array<std::string_view, 3> kFailurePolicyNames = {"local", "open"
 
 enum class Mode : uint8_t { kEnforce, kShadow };
 constexpr std::array<std::string_view, 2> kModeNames = {"enforce", "shadow"};
+
+enum class Unreadable : uint8_t { kPass, kReset };
+constexpr std::array<std::string_view, 2> kUnreadableNames = {"pass", "reset"};
 
 enum class KeyKind : uint8_t { kIp, kAll, kBearer, kHeader, kQuery, kCookie };
 constexpr std::array<std::string_view, 6> kKeyKindNames = {"ip",     "all",   "bearer",
@@ -70,6 +74,8 @@ struct KeyPart {
   std::string name;
   unsigned ipv4_bits = 32;
   unsigned ipv6_bits = 64;
+
+  [[nodiscard]] bool is_text() const { return kind > KeyKind::kAll; }
   bool operator==(const KeyPart&) const = default;
 };
 
@@ -93,11 +99,14 @@ struct Rule {
   Algorithm algorithm = Algorithm::kTokenBucket;
   FailurePolicy on_store_failure = FailurePolicy::kLocal;
   Mode mode = Mode::kEnforce;
+  Unreadable unreadable = Unreadable::kPass;
+  std::optional<std::string> message;
   bool strict = false;
   bool at_nic = false;
   bool at_check = false;
 
   [[nodiscard]] bool counts_packets() const { return count != Count::kRequests; }
+  [[nodiscard]] bool reads_requests_at_nic() const { return at_nic && !counts_packets(); }
   // A rule that fails closed would otherwise keep Redis's answers out, and so never recover.
   [[nodiscard]] bool spares_own_flows() const {
     constexpr uint16_t kFirstEphemeralPort = 32768;

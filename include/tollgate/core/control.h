@@ -5,7 +5,7 @@
 
 enum {
   // Raised whenever a struct that stays pinned across an upgrade changes.
-  TG_LAYOUT_VERSION = 1,
+  TG_LAYOUT_VERSION = 2,
   TG_ACCOUNTS = 131072,
   TG_ACCOUNT_WAYS = 8,
 };
@@ -52,6 +52,7 @@ enum tg_counter {
   TG_COUNT_SHADOW_LIMITED,
   TG_COUNT_EVICTIONS,   // a bucket that was not full was dropped to make room for this rule's
   TG_COUNT_UNREPORTED,  // no account was free, so this host decided alone
+  TG_COUNT_UNREAD,      // connections on which requests could not be read
   TG_COUNTERS,
 };
 

@@ -4,11 +4,18 @@
 #include "tollgate/core/bucket.h"
 #include "tollgate/core/match.h"
 
+// `address` is mapped into IPv6 if it is IPv4.
+TG_INLINE struct tg_key tg_address_key(const struct tg_meter* meter, struct tg_key address,
+                                       bool is_ipv6) {
+  const struct tg_key* mask = &meter->key_masks[is_ipv6 ? 1 : 0];
+  const __u64 low = is_ipv6 ? address.low : (__u32)address.low;
+  const struct tg_key key = {address.high & mask->high, low & mask->low};
+  return key;
+}
+
 TG_INLINE struct tg_charge tg_charge_of(const struct tg_meter* meter, __u32 meter_id,
                                         const struct tg_packet* packet) {
-  const struct tg_key* mask = &meter->key_masks[packet->is_ipv6 ? 1 : 0];
-  const __u64 low = packet->is_ipv6 ? packet->source.low : (__u32)packet->source.low;
-  const struct tg_key key = {packet->source.high & mask->high, low & mask->low};
+  const struct tg_key key = tg_address_key(meter, packet->source, packet->is_ipv6);
   const struct tg_charge charge = {key, tg_tag_of(meter, meter_id, key),
                                    meter->fixed_cost + meter->cost_per_byte * packet->length};
   return charge;
@@ -29,7 +36,20 @@ TG_INLINE bool tg_count(const struct tg_meter* meter, struct tg_view* view, bool
   return false;
 }
 
-// Applies one rule to a key that has its slot. Anything rare is TG_RETRY, with nothing changed.
+// Tries a key that has its slot, if the view is `quick`. Anything rare is TG_RETRY.
+TG_INLINE enum tg_outcome tg_admit_quickly(struct tg_host* host, const struct tg_meter* meter,
+                                           const struct tg_view* view, struct tg_charge charge,
+                                           int intent) {
+  struct tg_slot* slot = tg_find(host, charge.tag);
+  if (TG_UNLIKELY(!slot)) {
+    return intent & TG_CHECK ? TG_ALLOW : TG_RETRY;
+  }
+  const enum tg_outcome outcome =
+      tg_try(host, meter, view, slot, charge.tag, charge.cost, 0, intent | TG_QUICKLY);
+  return TG_UNLIKELY(outcome != TG_ALLOW && outcome != TG_REFUSE) ? TG_RETRY : outcome;
+}
+
+// Applies one rule. Anything rare is TG_RETRY, with nothing changed.
 TG_INLINE enum tg_outcome tg_apply_quickly(struct tg_host* host, const struct tg_ruleset* rules,
                                            __u32 meter_id, const struct tg_packet* packet,
                                            int intent) {
@@ -38,14 +58,9 @@ TG_INLINE enum tg_outcome tg_apply_quickly(struct tg_host* host, const struct tg
   if (TG_UNLIKELY(!view || !view->quick)) {
     return TG_RETRY;
   }
-  const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
-  struct tg_slot* slot = tg_find(host, charge.tag);
-  if (TG_UNLIKELY(!slot)) {
-    return intent & TG_CHECK ? TG_ALLOW : TG_RETRY;
-  }
   const enum tg_outcome outcome =
-      tg_try(host, meter, view, slot, charge.tag, charge.cost, 0, intent | TG_QUICKLY);
-  if (TG_UNLIKELY(outcome != TG_ALLOW && outcome != TG_REFUSE)) {
+      tg_admit_quickly(host, meter, view, tg_charge_of(meter, meter_id, packet), intent);
+  if (TG_UNLIKELY(outcome == TG_RETRY)) {
     return TG_RETRY;
   }
   return tg_count(meter, view, outcome == TG_ALLOW, intent) ? TG_ALLOW : TG_REFUSE;
@@ -66,6 +81,22 @@ TG_INLINE bool tg_takes_part(const struct tg_meter* meter, int pass) {
   return pass == TG_PASS_FOLLOW_UP || TG_LOAD(meter->only_watches) == (pass == TG_PASS_WATCH);
 }
 
+// Takes one charge through a pass. False if it does not fit, which the caller counts.
+TG_INLINE bool tg_take_through(struct tg_host* host, const struct tg_ruleset* rules,
+                               const struct tg_meter* meter, struct tg_view* view,
+                               const struct tg_charge* charge, int pass) {
+  if (pass < TG_PASS_REFUND) {
+    return view->bypass ? view->bypass == TG_FAIL_OPEN
+                        : tg_admit(host, rules, meter, view, charge, pass & TG_CHECK);
+  }
+  const bool refund = pass == TG_PASS_REFUND;
+  view->counts[TG_COUNT_ALLOWED] -= refund;
+  if (!view->bypass) {
+    tg_adjust(host, meter, charge->tag, refund ? -(__s64)charge->cost : (__s64)charge->cost);
+  }
+  return true;
+}
+
 // Takes one rule through a pass. False if it refuses.
 TG_FUNCTION int tg_visit(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,
                          const struct tg_packet* packet, int pass) {
@@ -79,18 +110,8 @@ TG_FUNCTION int tg_visit(struct tg_host* host, const struct tg_ruleset* rules, _
     return true;
   }
   const struct tg_charge charge = tg_charge_of(meter, meter_id, packet);
-  if (pass >= TG_PASS_REFUND) {
-    const bool refund = pass == TG_PASS_REFUND;
-    view->counts[TG_COUNT_ALLOWED] -= refund;
-    if (!view->bypass) {
-      tg_adjust(host, meter, charge.tag, refund ? -(__s64)charge.cost : (__s64)charge.cost);
-    }
-    return true;
-  }
-  const int intent = pass & TG_CHECK;
-  const bool admitted = view->bypass ? view->bypass == TG_FAIL_OPEN
-                                     : tg_admit(host, rules, meter, view, &charge, intent);
-  return tg_count(meter, view, admitted, intent);
+  const bool admitted = tg_take_through(host, rules, meter, view, &charge, pass);
+  return pass >= TG_PASS_REFUND || tg_count(meter, view, admitted, pass & TG_CHECK);
 }
 
 TG_INLINE bool tg_visit_quickly(struct tg_host* host, const struct tg_ruleset* rules, __u32 listed,

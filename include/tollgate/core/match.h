@@ -4,7 +4,8 @@
 #include "tollgate/core/ruleset.h"
 
 enum {
-  TG_MATCH_FIELDS = 5,
+  TG_PACKET_FIELDS = 5,
+  TG_MATCH_FIELDS = 7,
   TG_MAX_MATCHES = 1024,
   // Calls are dear and verifying copies of a loop's body is too, so only the first few are inline.
   TG_STEPS_IN_LINE = 4,
@@ -79,7 +80,8 @@ TG_INLINE void tg_list(const struct tg_ruleset* rules, __u32 meter_id, struct tg
 }
 
 // Takes the next position, or finds the next word empty. False once there are no more.
-TG_INLINE bool tg_match_step(const struct tg_ruleset* rules, struct tg_matches* matches) {
+TG_INLINE bool tg_match_step(const struct tg_ruleset* rules, struct tg_matches* matches,
+                             int fields) {
   if (!matches->bits) {
     if (!matches->words_left) {
       return false;
@@ -90,7 +92,7 @@ TG_INLINE bool tg_match_step(const struct tg_ruleset* rules, struct tg_matches* 
     __u64 bits = ~0ULL;
     TG_UNROLL
     for (int field = 0; field < TG_MATCH_FIELDS; field++) {
-      bits &= tg_field_group(rules, matches, field)->words[word];
+      bits &= field < fields ? tg_field_group(rules, matches, field)->words[word] : bits;
     }
     if (!bits) {
       return matches->words_left != 0;
@@ -112,10 +114,34 @@ TG_INLINE bool tg_match_step(const struct tg_ruleset* rules, struct tg_matches* 
 }
 
 TG_FUNCTION int tg_match_further(const struct tg_ruleset* rules, struct tg_matches* matches) {
-  return rules && matches && tg_match_step(rules, matches);
+  return rules && matches && tg_match_step(rules, matches, TG_MATCH_FIELDS);
 }
 
-// Lists the rules that apply, in the order of the file.
+// Lists the rules in all of the first `fields` groups, in the order of the file.
+TG_INLINE void tg_intersect(const struct tg_ruleset* rules, struct tg_matches* matches,
+                            int fields) {
+  __u64 words = ~0ULL;
+  TG_UNROLL
+  for (int field = 0; field < TG_MATCH_FIELDS; field++) {
+    if (field < fields) {
+      words &= tg_field_group(rules, matches, field)->words_in_use;
+    } else {
+      matches->groups[field] = matches->groups[0];
+    }
+  }
+  matches->words_left = words;
+  matches->bits = 0;
+  matches->exempted = 0;
+
+  TG_NO_UNROLL
+  for (int step = 0; step < TG_MAX_POSITIONS + TG_GROUP_WORDS; step++) {
+    if (!(step < TG_STEPS_IN_LINE ? tg_match_step(rules, matches, fields)
+                                  : tg_match_further(rules, matches))) {
+      break;
+    }
+  }
+}
+
 TG_INLINE void tg_match(const struct tg_ruleset* rules, __u32 shortcut,
                         const struct tg_packet* packet, struct tg_matches* matches) {
   matches->count = 0;
@@ -133,20 +159,5 @@ TG_INLINE void tg_match(const struct tg_ruleset* rules, __u32 shortcut,
   matches->groups[2] = rules->trait_groups[tg_index(packet->traits, TG_TRAIT_COMBINATIONS)];
   matches->groups[3] = tg_address_group(&rules->sources, packet->source);
   matches->groups[4] = tg_address_group(&rules->destinations, packet->destination);
-  __u64 words = ~0ULL;
-  TG_UNROLL
-  for (int field = 0; field < TG_MATCH_FIELDS; field++) {
-    words &= tg_field_group(rules, matches, field)->words_in_use;
-  }
-  matches->words_left = words;
-  matches->bits = 0;
-  matches->exempted = 0;
-
-  TG_NO_UNROLL
-  for (int step = 0; step < TG_MAX_POSITIONS + TG_GROUP_WORDS; step++) {
-    if (!(step < TG_STEPS_IN_LINE ? tg_match_step(rules, matches)
-                                  : tg_match_further(rules, matches))) {
-      break;
-    }
-  }
+  tg_intersect(rules, matches, TG_PACKET_FIELDS);
 }

@@ -14,6 +14,7 @@ enum {
   TG_MAX_METERS = 2048,
   // Amounts and clock readings are multiples of this, which leaves a bucket's low byte for flags.
   TG_GRAIN = 256,
+  TG_KEY_PARTS = 8,
 };
 
 enum tg_failure_policy { TG_FAIL_LOCAL, TG_FAIL_OPEN, TG_FAIL_CLOSED };
@@ -49,12 +50,19 @@ struct tg_meter {
   __u8 on_store_failure;
   __u8 fine_clock;   // the burst lasts too few ticks to read the clock once per tick
   __u8 never_quiet;  // a quota: every token is reported
-  __u8 sees_packets;
+  __u8 at_nic;
   __u8 algorithm;
   __u8 strict;
   __u8 split;  // over how many keys in Redis
   __u8 has_one_key;
-  __u8 padding[85];
+  __u8 resets_unreadable;
+  __u8 keyed_by_address;
+  __u8 key_sources[TG_KEY_PARTS];  // each plus one, in the rule's order, for keys that are text
+  __u8 padding;
+  __u16 key_source_bits;
+  __u64 wait_whole;  // nanoseconds per unit, in 64.64 fixed point
+  __u64 wait_fraction;
+  __u64 more_padding[7];
 };
 
 TG_INLINE __u64 tg_multiply_high(__u64 a, __u64 b) {
@@ -64,6 +72,11 @@ TG_INLINE __u64 tg_multiply_high(__u64 a, __u64 b) {
   return (a >> 32) * (b >> 32) + (middle >> 32) + (other_middle >> 32);
 }
 
+TG_INLINE __u64 tg_minted_by(const struct tg_meter* meter, __u64 now_ns) {
+  return meter->origin + now_ns * meter->rate_whole +
+         tg_multiply_high(now_ns, meter->rate_fraction);
+}
+
 // The meter's reading at a time of CLOCK_MONOTONIC. It wraps; only differences have a meaning.
 TG_INLINE __u64 tg_clock_at(const struct tg_meter* meter, __u64 now_ns) {
   if (meter->window_ns) {
@@ -71,8 +84,7 @@ TG_INLINE __u64 tg_clock_at(const struct tg_meter* meter, __u64 now_ns) {
     const __u64 ended = (__s64)since < 0 ? 0 : since / meter->window_ns + 1;
     return (meter->origin + ended * meter->step) & -(__u64)TG_GRAIN;
   }
-  const __u64 minted = now_ns * meter->rate_whole + tg_multiply_high(now_ns, meter->rate_fraction);
-  return (meter->origin + minted) & -(__u64)TG_GRAIN;
+  return tg_minted_by(meter, now_ns) & -(__u64)TG_GRAIN;
 }
 
 TG_INLINE __u64 tg_window_left_ns(const struct tg_meter* meter, __u64 now_ns) {

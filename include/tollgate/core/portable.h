@@ -20,6 +20,11 @@
 #define TG_OPAQUE(value) asm volatile("" : "+r"(value))
 #define TG_UNROLL _Pragma("clang loop unroll(full)")
 #define TG_NO_UNROLL _Pragma("clang loop unroll(disable)")
+// Writable, so the verifier cannot know that it stays 0.
+static volatile __u64 tg_zero;
+#define TG_UNKNOWN_ZERO tg_zero
+// Told the truth, the compiler would load each byte by itself.
+typedef __u64 __attribute__((may_alias)) tg_unaligned_word;
 
 #else
 
@@ -32,7 +37,13 @@
 #define TG_OPAQUE(value) (void)(value)
 #define TG_UNROLL
 #define TG_NO_UNROLL
+#define TG_UNKNOWN_ZERO 0
+typedef __u64 __attribute__((may_alias, aligned(1))) tg_unaligned_word;
 
+#endif
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "text and checksums are read in little-endian words"
 #endif
 
 #define TG_LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -45,3 +56,7 @@ TG_INLINE __u64 tg_index(__u64 index, __u64 length) {
   TG_OPAQUE(index);
   return index & (length - 1);
 }
+
+// The same value, but the verifier knows nothing of it. It then treats the paths that differ only
+// in that value as one, where it would otherwise follow each.
+TG_INLINE __u64 tg_unknown(__u64 value) { return value + TG_UNKNOWN_ZERO; }

@@ -6,6 +6,7 @@
 
 #include "tollgate/core/meter.h"
 #include "tollgate/core/packet.h"
+#include "tollgate/core/vocabulary.h"
 
 enum {
   TG_GROUP_WORDS = 32,
@@ -42,6 +43,27 @@ struct tg_address_map {
   __u16 groups[TG_MAX_BOUNDARIES];
 };
 
+// What the rules for requests ask of a port.
+enum { TG_PORT_WATCHED = 1, TG_PORT_ENFORCED = 2 };
+
+// A response with gaps, each marked by one of these bytes. It fits the smallest TCP segment.
+enum { TG_REPLY_END, TG_REPLY_SECONDS, TG_REPLY_LENGTH, TG_REPLY_CLOSE, TG_REPLY_BODY };
+enum { TG_MAX_REPLY = 536 };
+// Replies are by meter id, and these follow.
+enum {
+  TG_REPLY_FOR_LOST_RULE = TG_MAX_METERS,
+  TG_REPLY_STORE_IS_DOWN,
+  TG_REPLY_MALFORMED,
+  TG_REPLY_HEAD_TOO_LARGE,
+  TG_REPLIES,
+};
+
+struct tg_reply {
+  __u32 body_bytes;  // without the gaps
+  __u32 gaps_in_body;
+  char text[TG_MAX_REPLY + 8];
+};
+
 struct tg_ruleset {
   struct tg_meter meters[TG_MAX_METERS];
   __u16 shortcuts[TG_SELECTORS];
@@ -50,12 +72,17 @@ struct tg_ruleset {
   __u16 source_port_groups[TG_PORTS];
   __u16 trait_groups[TG_TRAIT_COMBINATIONS];
   __u16 no_source_port_group;
-  __u16 enforcing;  // some rule for packets is neither in shadow nor paused
+  __u16 enforcing;  // some rule on the NIC is neither in shadow nor paused
   __u16 padding[2];
   __u16 positions[TG_MAX_POSITIONS];
   struct tg_group groups[TG_MAX_GROUPS];
   struct tg_address_map sources;
   struct tg_address_map destinations;
+  struct tg_address_map proxies;  // a group other than 0 is trusted
+  __u16 request_groups[TG_PORTS];
+  __u8 port_policies[TG_PORTS];
+  struct tg_vocabulary vocabulary;
+  struct tg_reply replies[TG_REPLIES];
   // By meter id. They let a restart and `pause` find a rule from the kernel's copy alone.
   char names[TG_MAX_METERS][TG_NAME_BYTES];
 };

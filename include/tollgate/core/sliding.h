@@ -41,14 +41,18 @@ TG_FUNCTION int tg_roll_window(struct tg_host* host, const struct tg_meter* mete
   return !count || tg_set_companion(host, tag, clock, count);
 }
 
-// The part of the previous window that still counts.
-TG_INLINE __u64 tg_carried(struct tg_host* host, const struct tg_meter* meter,
-                           const struct tg_view* view, __u64 tag) {
+TG_INLINE __u64 tg_previous_count(struct tg_host* host, const struct tg_meter* meter,
+                                  const struct tg_view* view, __u64 tag) {
   const struct tg_slot* slot = tg_find(host, tg_companion_of(tag));
   struct tg_bucket previous;
   if (!slot || !tg_read(slot, meter, view->clock, tg_companion_of(tag), &previous)) {
     return 0;
   }
-  const __u64 count = previous.level < meter->burst ? previous.level : meter->burst;
-  return tg_multiply_high(count, view->overlap);
+  return previous.level < meter->burst ? previous.level : meter->burst;
+}
+
+// The part of the previous window that still counts.
+TG_INLINE __u64 tg_carried(struct tg_host* host, const struct tg_meter* meter,
+                           const struct tg_view* view, __u64 tag) {
+  return tg_multiply_high(tg_previous_count(host, meter, view, tag), view->overlap);
 }

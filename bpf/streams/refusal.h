@@ -1,0 +1,151 @@
+// The ways of not letting a request through. Each leaves its outcome in `work`.
+#pragma once
+
+#include "streams/pieces.h"
+
+// A balancer's idle timer starts again with each reply, and the server's does not. Before the
+// server's close can race another client's request, the reply closes the connection instead.
+enum { SERVER_IDLE_MILLISECONDS = 1000 };
+
+TG_INLINE void keep_only(struct work* work, __s32 count) {
+  work->kept = tg_least(work->kept, count > 0 ? count : 0);
+  work->new_flags &= ~TG_FIN;
+}
+
+// Passes on only what was decided before. The client sends the rest again, in about 200 ms.
+TG_INLINE void hold_back(struct work* work, struct tg_connection* connection) {
+  keep_only(work, (__s32)(connection->read_to - work->segment.seq));
+  forget_unsent_pieces(connection);
+}
+
+TG_INLINE void lose_track(struct tg_connection* connection) {
+  connection->phase = TG_LOST;
+  connection->owed = 0;
+  connection->heads = 0;
+  connection->upgrade = 0;
+  connection->is_blind = false;
+  connection->server_rested = false;
+  connection->server_disagrees = false;
+}
+
+// The server is reset by this packet, and the client by the next.
+TG_INLINE void abort_connection(struct work* work, struct tg_connection* connection) {
+  count_event(TG_ABORTS);
+  connection->phase = TG_CLOSING;
+  connection->is_aborted = true;
+  connection->is_altered = true;
+  work->action = connection->server_reset ? RESET_CLIENT : RESET_SERVER;
+}
+
+// For a connection whose requests cannot be read: TLS, HTTP/2, or one that has been lost.
+TG_INLINE void note_unread(const struct tg_ruleset* rules, struct work* work,
+                           struct tg_connection* connection) {
+  const bool is_news = !connection->is_counted_unread;
+  connection->is_counted_unread = true;
+  if (tg_note_unread(THIS_HOST, rules, &work->request, is_news) && work->is_enforced) {
+    abort_connection(work, connection);
+  }
+}
+
+TG_INLINE void withhold_up_to(struct tg_connection* connection, __u32 end) {
+  connection->withheld += end - connection->read_to;
+  connection->read_to = end;
+}
+
+// Whether a reply sent now would reach the client as the answer to the request in hand.
+TG_INLINE bool can_answer(const struct work* work, const struct tg_connection* connection,
+                          __u32 owed_for_this) {
+  return connection->owed == owed_for_this && connection->response.state == TG_AT_START &&
+         !connection->server_finished && !connection->is_blind && work->segment.window &&
+         work->segment.ack == tg_sent_to_client(connection);
+}
+
+TG_INLINE void wait_or_abort(struct work* work, struct tg_connection* connection) {
+  const __u32 sent = tg_sent_to_client(connection);
+  const bool can_never_answer = connection->is_blind || tg_before(sent, work->segment.ack) ||
+                                (connection->server_finished && work->segment.ack == sent);
+  if (can_never_answer) {
+    abort_connection(work, connection);
+  } else {
+    hold_back(work, connection);
+  }
+}
+
+// Puts the reply into the client's stream, and withholds the client's bytes up to `end`. Only the
+// reply's last segment acknowledges those, so the client repeats them until it has all of it.
+TG_INLINE void insert_reply(const struct tg_ruleset* rules, struct work* work,
+                            struct tg_connection* connection, __u32 end, bool closes) {
+  __u64 id = connection->reply_id;
+  if (id < TG_MAX_METERS && !rules->meters[tg_index(id, TG_MAX_METERS)].unit) {
+    id = TG_REPLY_FOR_LOST_RULE;
+  }
+  TG_OPAQUE(id);
+  const __u32 how = (closes ? TG_WITH_CLOSE : 0) |
+                    (work->request.reader.framing.said & TG_IS_HEAD ? TG_WITHOUT_BODY : 0);
+  connection->reply_length = tg_write_reply(&rules->replies[id < TG_REPLIES ? id : 0],
+                                            &connection->reply, connection->wait_seconds, how);
+  connection->held_from = connection->read_to;
+  withhold_up_to(connection, end);
+  connection->inserted += connection->reply_length;
+  connection->reply_end = tg_sent_to_client(connection);
+  connection->is_spliced = true;
+  connection->is_altered = true;
+  work->action = ANSWER;
+}
+
+// Replies and closes in the server's name, whatever the server has seen of the request.
+TG_INLINE void take_over(const struct tg_ruleset* rules, struct work* work,
+                         struct tg_connection* connection) {
+  const struct tg_segment* segment = &work->segment;
+  insert_reply(rules, work, connection, segment->seq + segment->length + (segment->flags & TG_FIN),
+               true);
+  connection->phase = TG_CLOSING;
+}
+
+// The last byte of a refused request has come.
+TG_INLINE void finish_refusal(const struct tg_ruleset* rules, struct work* work,
+                              struct tg_connection* connection) {
+  if (!work->segment.window) {
+    work->action = DROP;
+    return;
+  }
+  // The client then closes as usual, and the server sees nothing amiss.
+  connection->has_said_close = connection->server_leaving ||
+                               has_passed(connection->server_idle_since, SERVER_IDLE_MILLISECONDS);
+  insert_reply(rules, work, connection, work->segment.seq + work->cursor,
+               connection->has_said_close);
+  connection->request = work->request.reader.framing;
+  connection->phase = TG_FOLLOWING;
+}
+
+// True while a strict rule's token may still be on its way from Redis.
+TG_INLINE bool awaits_lease(const struct work* work, struct tg_connection* connection) {
+  enum { LEASE_MILLISECONDS = 150 };
+  if (!work->request.refusal.may_be_leased) {
+    return false;
+  }
+  connection->lease_asked_at = connection->lease_asked_at ?: ticks_now();
+  return !has_passed(connection->lease_asked_at, LEASE_MILLISECONDS);
+}
+
+// Whether the server has all that came before this request, and none of it.
+TG_INLINE bool can_swallow(const struct tg_connection* connection) {
+  return connection->request.state == TG_AT_START && !connection->is_guessed &&
+         tg_server_has(connection) == connection->read_to;
+}
+
+TG_INLINE void accept_refusal(struct work* work, struct tg_connection* connection) {
+  const struct tg_refusal* refusal = &work->request.refusal;
+  tg_count_refusal(THIS_HOST, refusal);
+  connection->reply_id = refusal->store_is_down ? TG_REPLY_STORE_IS_DOWN : refusal->meter_id;
+  connection->wait_seconds = refusal->seconds;
+  connection->lease_asked_at = 0;
+}
+
+TG_INLINE void begin_swallowing(struct work* work, struct tg_connection* connection) {
+  accept_refusal(work, connection);
+  connection->phase = TG_SWALLOWING;
+  connection->is_altered = true;
+  connection->piece_count = 0;
+  tg_skim_from_here(&work->request.reader);
+}

@@ -1,0 +1,32 @@
+// The loaded programs for requests, with their table of connections.
+#pragma once
+
+#include "kernel/connections.h"
+#include "kernel/kernel_tables.h"
+
+struct streams_bpf;
+
+namespace tollgate {
+
+class Streams {
+ public:
+  // Takes over the connections under `pins`, if any. XDP runs the new program from then on.
+  Streams(const KernelTables& tables, const Pins* pins);
+
+  void pin(const Pins& pins) const;
+  // Takes the programs out of XDP's way, and the table out of `pins`.
+  void retire(const Pins& pins) const;
+
+  [[nodiscard]] int egress_program() const;
+  [[nodiscard]] Connections& connections() { return *connections_; }
+
+ private:
+  const KernelTables& tables_;
+  std::shared_ptr<streams_bpf> skeleton_;
+  std::optional<Connections> connections_;
+};
+
+// The ports that have rules for requests.
+Ports watched_ports(const tg_ruleset& rules);
+
+}  // namespace tollgate

@@ -1,0 +1,46 @@
+#include "plane/pauses.h"
+
+#include <bit>
+
+namespace tollgate {
+namespace {
+
+uint8_t policy_of(const tg_group& group, const tg_ruleset& rules) {
+  uint8_t policy = 0;
+  for (size_t word = 0; word < TG_GROUP_WORDS; ++word) {
+    for (uint64_t bits = group.words[word]; bits != 0; bits &= bits - 1) {
+      const uint16_t id = rules.positions[word * 64 + static_cast<size_t>(std::countr_zero(bits))];
+      if ((id & TG_EXEMPTS) == 0) {
+        policy |= TG_PORT_WATCHED | (rules.meters[id].only_watches != 0 ? 0 : TG_PORT_ENFORCED);
+      }
+    }
+  }
+  return policy;
+}
+
+}  // namespace
+
+void apply_pauses(const Pauses& pauses, tg_ruleset& rules) {
+  bool enforcing = false;
+  for (size_t id = 1; id < TG_MAX_METERS; ++id) {
+    tg_meter& meter = rules.meters[id];
+    const bool only_watches = meter.shadow != 0 || pauses.covers(rules.names[id]);
+    TG_STORE(meter.only_watches, only_watches ? 1 : 0);
+    enforcing = enforcing || (meter.at_nic != 0 && !only_watches);
+  }
+  TG_STORE(rules.enforcing, enforcing ? 1 : 0);
+
+  uint16_t group = 0;
+  uint8_t policy = 0;
+  for (size_t port = 0; port < TG_PORTS; ++port) {
+    if (rules.request_groups[port] != group) {
+      group = rules.request_groups[port];
+      policy = policy_of(rules.groups[group], rules);
+    }
+    if (group != 0) {
+      TG_STORE(rules.port_policies[port], policy);
+    }
+  }
+}
+
+}  // namespace tollgate

@@ -1,0 +1,106 @@
+#include "rules/request_syntax.h"
+
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace tollgate {
+namespace {
+
+std::string unescape(std::string_view path) {
+  std::string plain;
+  for (size_t at = 0; at < path.size(); ++at) {
+    uint8_t byte = path[at];
+    if (byte == '%') {
+      const std::string_view digits = path.substr(at + 1, 2);
+      if (digits.size() < 2 ||
+          std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.end()) {
+        throw Error("{} has a % without two hexadecimal digits; write %25 for the sign itself",
+                    quote(path));
+      }
+      at += 2;
+    }
+    plain += static_cast<char>(byte);
+  }
+  return plain;
+}
+
+}  // namespace
+
+std::vector<std::string> segments_of(std::string_view path) {
+  std::vector<std::string> segments(1);
+  for (const char c : lower(unescape(path))) {
+    if (c == '/' || c == '\\') {
+      segments.emplace_back();
+    } else {
+      segments.back() += c;
+    }
+  }
+  std::erase(segments, "");
+  return segments;
+}
+
+std::string parse_path(const std::string& text) {
+  if (!text.starts_with('/')) {
+    throw Error("{} does not start with a slash; write {}", quote(text), quote("/" + text));
+  }
+  if (const size_t at = text.find_first_of("?#;*{"); at != std::string::npos) {
+    throw Error("{} has a `{}`, but a path is a plain prefix that covers all below it; write {}",
+                quote(text), text[at], quote(text.substr(0, at)));
+  }
+  if (text.find(",/") != std::string::npos || text.find(" /") != std::string::npos) {
+    throw Error("{} looks like several paths; write a list like [/a, /b]", quote(text));
+  }
+  for (const std::string& segment : segments_of(text)) {
+    if (segment == "." || segment == "..") {
+      throw Error("{} has a dot segment; write the path that it leads to", quote(text));
+    }
+  }
+  return text;
+}
+
+std::string parse_host(const std::string& text) {
+  std::string host = lower(text);
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("-._:[]").find(static_cast<char>(c)) != std::string::npos;
+  };
+  if (!std::ranges::all_of(host, is_plain)) {
+    throw Error(
+        "{} is not a host name; list each name in full, in ASCII (xn--…), with no scheme or "
+        "wildcard",
+        quote(text));
+  }
+  if (std::ranges::count(host, ':') > 1 && !host.starts_with('[')) {
+    return "[" + host + "]";
+  }
+  if (const size_t colon = host.rfind(':'); colon != std::string::npos && !host.ends_with(']')) {
+    throw Error("a host matches with any port; write {}", quote(text.substr(0, colon)));
+  }
+  return host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
+}
+
+std::string parse_message(const std::string& text) {
+  constexpr size_t kMostPlaceholders = 4;
+  if (std::ranges::any_of(text, [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; })) {
+    throw Error("the message has a control character; remove it");
+  }
+  try {
+    std::ignore = nlohmann::json(text).dump();
+  } catch (const nlohmann::json::type_error&) {
+    throw Error("the message is not UTF-8; save the file in that encoding");
+  }
+  size_t placeholders = 0;
+  for (size_t at = 0; (at = text.find(kRetryAfterPlaceholder, at)) != std::string::npos; ++at) {
+    ++placeholders;
+  }
+  if (placeholders > kMostPlaceholders) {
+    throw Error("the message has {} more than {} times", kRetryAfterPlaceholder, kMostPlaceholders);
+  }
+  return text;
+}
+
+}  // namespace tollgate
