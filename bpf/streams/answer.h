@@ -84,9 +84,10 @@ TG_FUNCTION int send_answer(struct xdp_md* context, struct work* work,
   tg_write_frame(&work->request.flow, out,
                  connection ? &connection->reply : (void*)work->request.reader.window);
   const __u64 start = tg_index(TG_PAYLOAD_AT - headers, 64);
-  TG_OPAQUE(size);
-  if (size < 1 || size > TG_PAYLOAD_AT + TG_MAX_REPLY ||
-      bpf_xdp_store_bytes(context, 0, &out->bytes[start], size)) {
+  __u64 last = size - 1;
+  TG_OPAQUE(last);
+  if (last >= TG_PAYLOAD_AT + TG_MAX_REPLY ||
+      bpf_xdp_store_bytes(context, 0, &out->bytes[start], last + 1)) {
     return XDP_DROP;
   }
   return out->to_server ? XDP_PASS : XDP_TX;

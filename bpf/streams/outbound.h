@@ -60,10 +60,21 @@ TG_FUNCTION int read_response(struct __sk_buff* context, const struct tg_ruleset
   return work->cursor < work->segment.length;
 }
 
-TG_INLINE void read_responses(struct __sk_buff* context, const struct tg_ruleset* rules,
-                              struct work* work, struct tg_connection* connection) {
+TG_FUNCTION int read_further_responses(struct __sk_buff* context, const struct tg_ruleset* rules,
+                                       struct work* work, struct tg_connection* connection) {
   // Enough for 64 KB of the smallest chunks.
   enum { MOST_RESPONSE_READS = 4000 };
+  TG_NO_UNROLL
+  for (int count = 0; count < MOST_RESPONSE_READS; count++) {
+    if (!read_response(context, rules, work, connection)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+TG_INLINE void read_responses(struct __sk_buff* context, const struct tg_ruleset* rules,
+                              struct work* work, struct tg_connection* connection) {
   struct tg_framing* framing = &work->request.reader.framing;
   const __s32 known = (__s32)(connection->server_sent - work->segment.seq);
   *framing = connection->response;
@@ -78,13 +89,9 @@ TG_INLINE void read_responses(struct __sk_buff* context, const struct tg_ruleset
     work->cursor = 0;
   }
   close_window(work);
-  int count = 0;
-  TG_NO_UNROLL
-  while (read_response(context, rules, work, connection)) {
-    if (++count == MOST_RESPONSE_READS) {
-      go_blind(connection);
-      break;
-    }
+  if (read_response(context, rules, work, connection) &&
+      !read_further_responses(context, rules, work, connection)) {
+    go_blind(connection);
   }
   connection->response = *framing;
 }

@@ -25,13 +25,13 @@ TG_INLINE __u64 hash_piece(const struct tg_reader* reader, __u64 from, __u64 cou
     return 1;
   }
   TG_NO_UNROLL
-  for (__u64 word = 0; word < TG_PIECE_BYTES / 8 && word < count / 8; word++) {
+  for (__u64 word = 0; word < TG_PIECE_BYTES / 8 - 1 && word < (count - 1) / 8; word++) {
     const __u64 keyed = tg_word_at(text + 8 * word) + shared->piece_keys[word];
     hash += (keyed >> 32) * (__u32)keyed;
   }
-  const __u64 last = tg_index(count / 8, TG_PIECE_BYTES / 8);
+  const __u64 last = tg_index(tg_unknown((count - 1) / 8), TG_PIECE_BYTES / 8);
   const __u64 keyed =
-      tg_first_bytes(tg_word_at(text + 8 * last), count % 8) + shared->piece_keys[last];
+      tg_first_bytes(tg_word_at(text + 8 * last), count - 8 * last) + shared->piece_keys[last];
   return (hash + (keyed >> 32) * (__u32)keyed) | 1;
 }
 

@@ -195,6 +195,28 @@ TG_FUNCTION int read_request(struct xdp_md* context, const struct tg_ruleset* ru
   return TG_READ_ON;
 }
 
+// False once nothing more of the segment is to be read.
+TG_INLINE bool read_on(struct xdp_md* context, const struct tg_ruleset* rules, struct work* work,
+                       struct tg_connection* connection) {
+  const int event = read_request(context, rules, work, connection);
+  return event == TG_READ_ON || take_event(rules, work, connection, event);
+}
+
+TG_FUNCTION int read_further(struct xdp_md* context, const struct tg_ruleset* rules,
+                             struct work* work, struct tg_connection* connection) {
+  if (!rules || !work || !connection) {
+    return 0;
+  }
+  TG_NO_UNROLL
+  for (int count = 0; count < MOST_READS; count++) {
+    if (!read_on(context, rules, work, connection)) {
+      return 0;
+    }
+  }
+  wait_if_enforced(work, connection);
+  return 0;
+}
+
 // The segment holds `read_to`.
 TG_INLINE void read_requests(struct xdp_md* context, const struct tg_ruleset* rules,
                              struct work* work, struct tg_connection* connection) {
@@ -214,12 +236,7 @@ TG_INLINE void read_requests(struct xdp_md* context, const struct tg_ruleset* ru
       tg_skim_from_here(reader);
     }
   }
-  TG_NO_UNROLL
-  for (int count = 0; count < MOST_READS; count++) {
-    const int event = read_request(context, rules, work, connection);
-    if (event != TG_READ_ON && !take_event(rules, work, connection, event)) {
-      return;
-    }
+  if (read_on(context, rules, work, connection)) {
+    read_further(context, rules, work, connection);
   }
-  wait_if_enforced(work, connection);
 }

@@ -58,7 +58,7 @@ TG_FUNCTION int visit_options(struct work* work, __u32 sack_shift, __u32 blanks_
 
 TG_INLINE bool is_followed(__u16 port) {
   const struct tg_streams* shared = streams();
-  return shared && TG_LOAD(shared->ports[port / 64]) >> port % 64 & 1;
+  return shared && TG_LOAD(shared->ports[tg_index(port / 64, TG_PORTS / 64)]) >> port % 64 & 1;
 }
 
 // False unless it is TCP to or from a followed port.
@@ -174,11 +174,11 @@ TG_FUNCTION int read_any_sent(struct __sk_buff* context, struct work* work) {
   return work ? read_any_segment((struct frame){false, context}, work) : NOT_FOLLOWED;
 }
 
-// Copies `count` bytes of the payload, at most TG_WINDOW, into the reader's window.
+// Copies from 1 to TG_WINDOW bytes of the payload into the reader's window.
 TG_INLINE bool load_window(struct frame frame, struct work* work, __u32 from, __u64 count) {
   struct tg_reader* reader = &work->request.reader;
-  count = tg_index(count, TG_WINDOW_ROOM);
-  if (!count || !frame_copy(frame, work->payload_at + from, reader->window, count)) {
+  count = tg_index(count - 1, TG_WINDOW_ROOM) + 1;
+  if (!frame_copy(frame, work->payload_at + from, reader->window, count)) {
     return false;
   }
   work->window_from = from;

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "fleet/key_names.h"
+#include "lab/references.h"
 
 namespace tollgate::bench {
 
@@ -37,6 +38,11 @@ std::vector<double> compare(int rounds, const std::vector<std::function<double()
     medians.push_back(values[values.size() / 2]);
   }
   return medians;
+}
+
+Fd attach_pass_only(const lab::Machine& machine, XdpMode mode) {
+  const lab::Inside inside(machine.netns);
+  return lab::References().pass_all_on("eth0", mode);
 }
 
 std::string in_words(uint64_t count) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "kernel/xdp.h"
 #include "lab/node.h"
 #include "lab/redis_server.h"
 
@@ -11,6 +12,8 @@ namespace tollgate::bench {
 
 void time_programs(const std::string& filter);
 void time_over_veth();
+void time_requests(const std::string& filter);
+void time_transfers();
 void measure_capacity();
 void measure_daemons();
 void measure_redis_load();
@@ -22,6 +25,9 @@ void use_every_cpu();
 // Runs the contenders in turn, round after round, so that drift touches all alike. Each returns
 // what it measured. The result is each one's median excess over the first, and the first's median.
 std::vector<double> compare(int rounds, const std::vector<std::function<double()>>& contenders);
+
+// Attaches a program that only passes to the machine's eth0.
+Fd attach_pass_only(const lab::Machine& machine, XdpMode mode);
 
 std::string in_words(uint64_t count);
 

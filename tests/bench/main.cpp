@@ -1,4 +1,5 @@
-// Usage: bench [programs [CASE] | veth | capacity | daemons | redis | accuracy [CASE]]
+// Usage: bench [programs [CASE] | veth | requests [CASE] | transfers | capacity | daemons | redis |
+// accuracy [CASE]]
 
 #include "bench/bench.h"
 
@@ -9,6 +10,8 @@ int main(int argc, char** argv) try {
   const std::vector<std::pair<std::string, std::function<void()>>> parts = {
       {"programs", [&] { time_programs(filter); }},
       {"veth", time_over_veth},
+      {"requests", [&] { time_requests(filter); }},
+      {"transfers", time_transfers},
       {"capacity", measure_capacity},
       {"daemons", measure_daemons},
       {"redis", measure_redis_load},

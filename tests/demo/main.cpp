@@ -1,4 +1,5 @@
-// Three hosts and a Redis in namespaces, a polite client and a flooding one.
+// Three hosts with nginx behind HAProxy, in namespaces: a polite API key and an abusive one, and
+// then a packet flood.
 // Usage: demo [SECONDS]
 
 #include <csignal>
@@ -8,13 +9,21 @@
 #include "lab/redis_server.h"
 #include "lab/traffic.h"
 #include "rules/quantity.h"
+#include "web/api_user.h"
+#include "web/servers.h"
 
 namespace tollgate {
 namespace {
 
 constexpr size_t kHosts = 3;
-constexpr double kLimit = 1000;
-constexpr const char* kRules = R"(rules:
+constexpr double kRequestLimit = 100;
+constexpr double kPacketLimit = 1000;
+constexpr const char* kRules = R"(trusted_proxies: [198.18.0.0/15]
+rules:
+  - name: api
+    match: {port: 8080, path: /v1/}
+    key: header:X-API-Key
+    limit: 100/s
   - name: flood
     count: packets
     match: {protocol: udp, port: 9000}
@@ -24,12 +33,60 @@ constexpr const char* kRules = R"(rules:
 
 volatile std::sig_atomic_t interrupted = 0;
 
-std::string bar(double per_second) {
-  constexpr double kColumnsAtLimit = 20;
-  std::string text(static_cast<size_t>(std::lround(per_second / kLimit * kColumnsAtLimit)), '#');
-  text.resize(std::max(text.size(), size_t{21}), ' ');
-  text[20] = '|';
-  return text;
+struct Second {
+  uint64_t polite_sent;
+  uint64_t polite_passed;
+  uint64_t abusive_sent;
+  uint64_t abusive_passed;
+};
+
+void chart(unsigned seconds, double limit, const std::function<Second()>& next_second) {
+  constexpr size_t kColumnsAtLimit = 20;
+  fmt::print("{:>15}{:>19}\n{:>3}{:>8}{:>8}{:>10}{:>8}{:>8}\n", "polite", "abusive", "s", "sent",
+             "passed", "sent", "passed", "limit");
+  for (unsigned second = 1; second <= seconds && interrupted == 0; ++second) {
+    const Second counts = next_second();
+    std::string bar(static_cast<size_t>(std::lround(static_cast<double>(counts.abusive_passed) /
+                                                    limit * kColumnsAtLimit)),
+                    '#');
+    bar.resize(std::max(bar.size(), kColumnsAtLimit + 1), ' ');
+    bar[kColumnsAtLimit] = '|';
+    fmt::print("{:>3}{:>8}{:>8}{:>10}{:>8}{:>8}  {}\n", second, counts.polite_sent,
+               counts.polite_passed, counts.abusive_sent, counts.abusive_passed, limit, bar);
+    std::ignore = std::fflush(stdout);
+  }
+}
+
+void show_requests(const std::vector<const lab::Machine*>& machines, unsigned seconds) {
+  std::vector<lab::WebServer> servers;
+  servers.reserve(machines.size());
+  for (const lab::Machine* machine : machines) {
+    servers.push_back(lab::nginx_api(*machine));
+  }
+  const lab::WebServer balancer = lab::haproxy_balancer(machines);
+  lab::ApiUser polite("polite-key", 0.8 * kRequestLimit);
+  lab::ApiUser abusive("abusive-key", 10 * kRequestLimit);
+  fmt::print(
+      "Two API keys call HAProxy, which pools connections to an unmodified nginx on each host.\n"
+      "The first second has the burst too.\n\n");
+  chart(seconds, kRequestLimit, [&] {
+    lab::ApiUser::run_for(kSecond, {&polite, &abusive});
+    return Second{polite.sent, polite.served, abusive.sent, abusive.served};
+  });
+  fmt::print("\nThe abusive key's last refusal, made in XDP and never seen by nginx:\n\n{}\n",
+             abusive.last_refusal);
+}
+
+void show_packets(const std::vector<const lab::Machine*>& machines, unsigned seconds) {
+  lab::Traffic traffic(machines, 9000);
+  const auto& polite = traffic.add_client(0.8 * kPacketLimit);
+  const auto& flooder = traffic.add_client(10 * kPacketLimit);
+  fmt::print("Two addresses spread UDP packets over the same hosts.\n\n");
+  chart(seconds, kPacketLimit, [&] {
+    traffic.reset_counts();
+    traffic.run_for(kSecond);
+    return Second{polite.sent, polite.delivered, flooder.sent, flooder.delivered};
+  });
 }
 
 void show(unsigned seconds) {
@@ -46,21 +103,10 @@ void show(unsigned seconds) {
   for (const lab::Node& node : nodes) {
     node.await_fleet(kHosts);
   }
-  lab::Traffic traffic(machines, 9000);
-  const auto& polite = traffic.add_client(0.8 * kLimit);
-  const auto& flooder = traffic.add_client(10 * kLimit);
-
-  fmt::print(
-      "Both clients spread their packets over all hosts. The first second has the burst too.\n\n");
-  fmt::print("{:>13}{:>22}\n", "polite", "flooding");
-  fmt::print("{:>3}{:>8}{:>8}{:>10}{:>8}{:>8}\n", "s", "sent", "got", "sent", "got", "limit");
-  for (unsigned second = 1; second <= seconds && interrupted == 0; ++second) {
-    traffic.reset_counts();
-    traffic.run_for(kSecond);
-    fmt::print("{:>3}{:>8}{:>8}{:>10}{:>8}{:>8}  {}\n", second, polite.sent, polite.delivered,
-               flooder.sent, flooder.delivered, kLimit,
-               bar(static_cast<double>(flooder.delivered)));
-    std::ignore = std::fflush(stdout);
+  for (const auto& part : {show_requests, show_packets}) {
+    if (interrupted == 0) {
+      part(machines, seconds);
+    }
   }
   if (interrupted == 0) {
     fmt::print("\n$ tollgate status\n{}", nodes[0].cli({"status"}).out);
@@ -72,7 +118,7 @@ void show(unsigned seconds) {
 
 int main(int argc, char** argv) try {
   std::ignore = std::signal(SIGINT, [](int) { tollgate::interrupted = 1; });
-  tollgate::show(argc > 1 ? tollgate::parse_number(argv[1], "number of seconds", 1, 300) : 10);
+  tollgate::show(argc > 1 ? tollgate::parse_number(argv[1], "number of seconds", 1, 300) : 6);
   fmt::print("\nThe hosts, their pins and Redis are gone.\n");
   return 0;
 } catch (const std::exception& error) {

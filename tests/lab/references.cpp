@@ -28,10 +28,10 @@ int References::program(const char* name) const {
   return bpf_program__fd(bpf_object__find_program_by_name(skeleton_->obj, name));
 }
 
-Fd References::pass_all_on(const std::string& interface) const {
-  return Fd(
-      check(bpf_link_create(program("pass_all"), interface_index(interface), BPF_XDP, nullptr),
-            "attach to {}", interface));
+Fd References::pass_all_on(const std::string& interface, XdpMode mode) const {
+  Fd link = create_xdp_link(interface_index(interface), mode, program("pass_all"));
+  check(link.get(), "attach to {}", interface);
+  return link;
 }
 
 uint64_t References::passed() const {

@@ -6,6 +6,7 @@
 
 #include "base/handles.h"
 #include "base/time.h"
+#include "kernel/xdp.h"
 
 struct references_bpf;
 
@@ -20,7 +21,7 @@ class References {
 
   [[nodiscard]] int program(const char* name) const;
   // A veth hears what XDP sends back from its peer only while this is attached to it.
-  [[nodiscard]] Fd pass_all_on(const std::string& interface) const;
+  [[nodiscard]] Fd pass_all_on(const std::string& interface, XdpMode mode = XdpMode::kNative) const;
   [[nodiscard]] uint64_t passed() const;
   void set_baseline_limit(double per_second, double burst);
 

@@ -37,7 +37,8 @@ ReferenceParser::Progress ReferenceParser::advance() {
   }
   auto& message = parser.get();
   if (!had_head) {
-    request = {message.method_string(), message.target(), message["X-API-Key"], "",
+    request = {message.method_string(), message.target(),
+               message.count("X-API-Key") == 1 ? message["X-API-Key"] : "", "",
                message.count(http::field::expect) > 0};
     return Progress::kHead;
   }

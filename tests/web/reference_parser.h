@@ -10,7 +10,7 @@ namespace tollgate::lab {
 struct ParsedRequest {
   std::string method;
   std::string target;
-  std::string key;  // X-API-Key
+  std::string key;  // X-API-Key, if there is just one
   std::string body;
   bool expects_continue = false;
 };

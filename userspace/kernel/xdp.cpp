@@ -40,12 +40,6 @@ bpf_xdp_query_opts query(int index) {
                   : "remove it, or give tollgate another interface");
 }
 
-Fd create_link(int index, XdpMode mode, int program) {
-  Options<bpf_link_create_opts> options;
-  options.flags = flags_of(mode);
-  return Fd(bpf_link_create(program, index, BPF_XDP, &options));
-}
-
 // Creating a link yields only an errno. The driver's own words come with the netlink request.
 std::string explain_refusal(int index, XdpMode mode, int program, int error) {
   const LibbpfLog log;
@@ -99,6 +93,12 @@ int interface_index(const std::string& name) {
   return index;
 }
 
+Fd create_xdp_link(int index, XdpMode mode, int program) {
+  Options<bpf_link_create_opts> options;
+  options.flags = flags_of(mode);
+  return Fd(bpf_link_create(program, index, BPF_XDP, &options));
+}
+
 bool is_veth(const std::string& interface) {
   ethtool_drvinfo driver{.cmd = ETHTOOL_GDRVINFO};
   ifreq request{};
@@ -141,16 +141,16 @@ Attachment attach_xdp(const Pins& pins, const std::string& interface, XdpMode wa
 
   attachment.mode = wanted == XdpMode::kGeneric ? XdpMode::kGeneric : XdpMode::kNative;
   attachment.why_generic = wanted == XdpMode::kGeneric ? "--xdp-mode asked for it" : "";
-  Fd link = create_link(attachment.index, attachment.mode, program);
+  Fd link = create_xdp_link(attachment.index, attachment.mode, program);
   if (!link && wanted == XdpMode::kAuto) {
     attachment.why_generic = explain_refusal(attachment.index, attachment.mode, program, errno);
     attachment.mode = XdpMode::kGeneric;
-    link = create_link(attachment.index, attachment.mode, program);
+    link = create_xdp_link(attachment.index, attachment.mode, program);
   }
   if (!link) {
     const std::string reason = explain_refusal(attachment.index, attachment.mode, program, errno);
     if (const Fd restored =
-            present != 0 ? create_link(attachment.index, present_mode, program) : Fd()) {
+            present != 0 ? create_xdp_link(attachment.index, present_mode, program) : Fd()) {
       pins.pin(pin, restored.get());
     }
     throw Error("cannot attach to {} in {} mode: {}", interface,

@@ -24,6 +24,9 @@ struct Attachment {
 // Throws unless the interface exists and carries Ethernet frames.
 int interface_index(const std::string& name);
 
+// Empty, with errno set, if the kernel refuses.
+Fd create_xdp_link(int index, XdpMode mode, int program);
+
 bool is_veth(const std::string& interface);
 // Of whichever XDP program is on it.
 std::optional<XdpMode> attached_mode(const std::string& interface);

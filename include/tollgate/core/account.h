@@ -17,10 +17,10 @@ TG_INLINE struct tg_account* tg_account_of(struct tg_host* host, __u64 tag, __u6
   return account && TG_LOAD(account->owner) == tag ? account : NULL;
 }
 
-TG_FUNCTION int tg_mark_due(struct tg_host* host, __u32 index) {
+TG_INLINE void tg_mark_due_in_line(struct tg_host* host, __u32 index) {
   struct tg_control* control = tg_host_control(host);
   if (!control) {
-    return 0;
+    return;
   }
   const __u64 bit = 1ULL << (index % 64);
   __u64* word = &control->due_accounts[tg_index(index / 64, TG_ACCOUNTS / 64)];
@@ -28,6 +28,10 @@ TG_FUNCTION int tg_mark_due(struct tg_host* host, __u32 index) {
       TG_CAS(control->controller_asleep, 1ULL, 0ULL)) {
     tg_host_wake_controller(host);
   }
+}
+
+TG_FUNCTION int tg_mark_due(struct tg_host* host, __u32 index) {
+  tg_mark_due_in_line(host, index);
   return 0;
 }
 
@@ -69,7 +73,7 @@ TG_FUNCTION int tg_open_account(struct tg_host* host, __u64 tag, __u64 key_high,
     if (!TG_LOAD(account->owner) && TG_CAS(account->owner, 0ULL, tag)) {
       TG_STORE(account->key.high, key_high);
       TG_STORE(account->key.low, key_low);
-      tg_mark_due(host, index);
+      tg_mark_due_in_line(host, index);  // this is the deepest call, and the stack is full
       return way;
     }
     if (TG_LOAD(account->owner) == tag) {

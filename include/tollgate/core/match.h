@@ -9,6 +9,8 @@ enum {
   TG_MAX_MATCHES = 1024,
   // Calls are dear and verifying copies of a loop's body is too, so only the first few are inline.
   TG_STEPS_IN_LINE = 4,
+  TG_STEPS_PER_CALL = 65,
+  TG_MATCH_CALLS = (int)TG_GROUP_WORDS,  // a step for each position and each word
 };
 
 // A walk over the intersection of a packet's groups, and what it has found. One for each CPU.
@@ -114,7 +116,13 @@ TG_INLINE bool tg_match_step(const struct tg_ruleset* rules, struct tg_matches* 
 }
 
 TG_FUNCTION int tg_match_further(const struct tg_ruleset* rules, struct tg_matches* matches) {
-  return rules && matches && tg_match_step(rules, matches, TG_MATCH_FIELDS);
+  TG_NO_UNROLL
+  for (int step = 0; step < TG_STEPS_PER_CALL; step++) {
+    if (!rules || !matches || !tg_match_step(rules, matches, TG_MATCH_FIELDS)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 // Lists the rules in all of the first `fields` groups, in the order of the file.
@@ -134,7 +142,7 @@ TG_INLINE void tg_intersect(const struct tg_ruleset* rules, struct tg_matches* m
   matches->exempted = 0;
 
   TG_NO_UNROLL
-  for (int step = 0; step < TG_MAX_POSITIONS + TG_GROUP_WORDS; step++) {
+  for (int step = 0; step < TG_STEPS_IN_LINE + TG_MATCH_CALLS; step++) {
     if (!(step < TG_STEPS_IN_LINE ? tg_match_step(rules, matches, fields)
                                   : tg_match_further(rules, matches))) {
       break;

@@ -91,16 +91,19 @@ TG_FUNCTION int tg_read_key(const struct tg_ruleset* rules, struct tg_reader* re
   return (int)at;
 }
 
-TG_INLINE void tg_parameter_byte(const struct tg_vocabulary* vocabulary, struct tg_head* head,
-                                 __u64 raw, bool is_cookie) {
-  if (raw == '=' && head->mode == TG_IN_PARAMETER_NAME) {
-    const __u32 source =
-        tg_meaning_of(vocabulary, &head->spelling, is_cookie ? TG_TERM_COOKIE : TG_TERM_QUERY);
+TG_FUNCTION int tg_end_parameter_name(const struct tg_ruleset* rules, struct tg_head* head,
+                                      __u32 kind) {
+  if (rules && head) {
+    const __u32 source = tg_meaning_of(&rules->vocabulary, &head->spelling, kind);
     head->mode = source ? TG_IN_PARAMETER_VALUE : TG_IN_OTHER_PARAMETER;
     head->spelling.escape = 0;
     tg_begin_key(&head->parameter, tg_source_bit(source));
-    return;
   }
+  return 0;
+}
+
+TG_INLINE void tg_parameter_byte(const struct tg_vocabulary* vocabulary, struct tg_head* head,
+                                 __u64 raw, bool is_cookie) {
   const __u64 byte = tg_unescape(&head->spelling, raw == '+' && !is_cookie ? ' ' : raw);
   if (byte == TG_NO_BYTE || (raw == '"' && is_cookie)) {
     return;
@@ -127,7 +130,7 @@ TG_FUNCTION int tg_read_parameters(const struct tg_ruleset* rules, struct tg_rea
   const __u8 terminator = is_cookie ? ';' : '#';
   __u64 at = reader->at;
   TG_NO_UNROLL
-  for (int turn = 0; turn < TG_STRIDE && at < reader->stop; turn++) {
+  for (int turn = 0; turn < TG_STRIDE && at < reader->stop; turn++, at = tg_unknown(at)) {
     const __u64 word = tg_word(reader, at);
     const __u8 raw = word;
     if (raw == separator || raw == terminator) {
@@ -144,6 +147,9 @@ TG_FUNCTION int tg_read_parameters(const struct tg_ruleset* rules, struct tg_rea
     } else if (head->mode == TG_IN_OTHER_PARAMETER) {
       at += tg_least(tg_bytes_before(tg_mark(word, separator) | tg_mark(word, terminator)),
                      reader->stop - at);
+    } else if (raw == '=' && head->mode == TG_IN_PARAMETER_NAME) {
+      tg_end_parameter_name(rules, head, is_cookie ? TG_TERM_COOKIE : TG_TERM_QUERY);
+      at++;
     } else {
       tg_parameter_byte(&rules->vocabulary, head, raw, is_cookie);
       at++;

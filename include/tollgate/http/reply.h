@@ -7,7 +7,7 @@
 enum { TG_MAX_GAPS = 12 };
 
 struct tg_reply_text {
-  char bytes[TG_MAX_REPLY + 24];
+  char bytes[TG_MAX_REPLY + 32];
 };
 
 // How to fill them.
@@ -26,12 +26,6 @@ TG_INLINE struct tg_gathered tg_digits_of(__u64 number) {
   return digits;
 }
 
-// An offset into a reply, bounded in a way that the verifier sees.
-TG_INLINE __u64 tg_in_reply(__u64 offset) {
-  TG_OPAQUE(offset);
-  return TG_LIKELY(offset < TG_MAX_REPLY) ? offset : (__u64)TG_MAX_REPLY;
-}
-
 // Returns the length.
 TG_FUNCTION int tg_write_reply(const struct tg_reply* reply, struct tg_reply_text* out,
                                __u32 seconds, __u32 how) {
@@ -45,17 +39,25 @@ TG_FUNCTION int tg_write_reply(const struct tg_reply* reply, struct tg_reply_tex
   __u64 to = from;
   TG_NO_UNROLL
   for (int turn = 0; turn < TG_MAX_REPLY / 8 + TG_MAX_GAPS; turn++) {
-    const __u64 word = tg_word_at(&reply->text[tg_in_reply(from)]);
+    TG_OPAQUE(from);
+    TG_OPAQUE(to);
+    if (from >= TG_MAX_REPLY || to >= TG_MAX_REPLY) {
+      break;
+    }
+    const __u64 word = tg_word_at(&reply->text[from]);
     const __u64 marks = tg_mark_below(word, TG_REPLY_BODY + 1);
-    tg_put_word(&out->bytes[tg_in_reply(to)], word);
-    const __u64 plain = marks ? tg_bytes_before(marks) : 8;
-    from += plain;
-    to += plain;
-    if (!marks) {
+    char* place = &out->bytes[to];
+    tg_put_word(place, word);
+    if (TG_LIKELY(!marks)) {
+      from = tg_unknown(from + 8);
+      to = tg_unknown(to + 8);
       continue;
     }
-    const __u8 gap = reply->text[tg_in_reply(from++)];
-    char* place = &out->bytes[tg_in_reply(to)];
+    const __u64 plain = tg_index(tg_bytes_before(marks), 8);
+    const __u8 gap = word >> 8 * plain;
+    place += plain;
+    from = tg_unknown(from + plain + 1);
+    to = tg_unknown(to + plain);
     if (gap == TG_REPLY_SECONDS || gap == TG_REPLY_LENGTH) {
       tg_put_word(place, gap == TG_REPLY_SECONDS ? wait.rest : length.rest);
       to += gap == TG_REPLY_SECONDS ? wait.length : length.length;

@@ -68,17 +68,23 @@ TG_INLINE __u32 tg_header_bytes(const struct tg_flow* flow, const struct tg_outg
 
 // Returns its sum.
 TG_INLINE __u64 tg_copy_payload(struct tg_outgoing* out, const struct tg_reply_text* text) {
-  const __u64 length = out->segment.length;
-  const __u64 from = tg_unknown(out->text_from);
-  __u64 sum = 0;
+  __u64 from = tg_unknown(out->text_from);
+  const __u64 end = from + out->segment.length;
+  __u64 sum = tg_unknown(0);
   TG_NO_UNROLL
-  for (__u64 at = 0; at < TG_MAX_REPLY && at < length; at += 8) {
-    __u64 word = tg_word_at(&text->bytes[tg_in_reply(from + at)]);
-    if (length - at < 8) {
-      word = tg_first_bytes(word, length - at);
+  for (__u64 to = 0; to < TG_MAX_REPLY && from < end; to += 8) {
+    const __u64 left = end - from;
+    TG_OPAQUE(from);
+    if (from >= TG_MAX_REPLY) {
+      break;
     }
-    tg_put_word(&out->bytes[TG_PAYLOAD_AT + at], word);
+    __u64 word = tg_word_at(&text->bytes[from]);
+    if (TG_UNLIKELY(left < 8)) {
+      word = tg_first_bytes(word, left);
+    }
+    tg_put_word(&out->bytes[TG_PAYLOAD_AT + to], word);
     sum += tg_sum_of(word);
+    from = tg_unknown(from + 8);
   }
   return sum;
 }
@@ -117,6 +123,7 @@ TG_FUNCTION int tg_write_frame(const struct tg_flow* flow, struct tg_outgoing* o
     return 0;
   }
   const struct tg_segment* segment = &out->segment;
+  __u64 sum = tg_copy_payload(out, text);
   __u8* link = &out->bytes[tg_index(TG_PAYLOAD_AT - tg_header_bytes(flow, out), 64)];
   tg_put_word(link + 8, tg_word_at(out->link.bytes + 8));
   tg_put_word(link + 14, tg_word_at(out->link.bytes + 14));
@@ -129,10 +136,9 @@ TG_FUNCTION int tg_write_frame(const struct tg_flow* flow, struct tg_outgoing* o
 
   const __u32 tcp_header = TG_TCP_BYTES + (segment->has_timestamps ? TG_TIMESTAMP_BYTES : 0);
   __u8* tcp = &out->bytes[TG_PAYLOAD_AT - tcp_header];
-  __u64 sum =
-      tg_write_ip(link + tg_index(out->link.length, 32), flow->is_ipv6,
-                  out->to_server ? flow->peer : flow->destination,
-                  out->to_server ? flow->destination : flow->peer, tcp_header + segment->length);
+  sum += tg_write_ip(link + tg_index(out->link.length, 32), flow->is_ipv6,
+                     out->to_server ? flow->peer : flow->destination,
+                     out->to_server ? flow->destination : flow->peer, tcp_header + segment->length);
   const __u64 ports = out->to_server ? tg_network32(flow->peer_port << 16 | flow->port)
                                      : tg_network32(flow->port << 16 | flow->peer_port);
   const __u64 first = ports | tg_network32(segment->seq) << 32;
@@ -148,7 +154,6 @@ TG_FUNCTION int tg_write_frame(const struct tg_flow* flow, struct tg_outgoing* o
     tg_put_word(tcp + 24, times);
     sum += TG_TIMESTAMP_PREFIX + tg_sum_of(times);
   }
-  sum += tg_copy_payload(out, text);
   tg_put_word(tcp + 12, second >> 32 | (__u64)tg_negated(sum) << 32);
   return 0;
 }

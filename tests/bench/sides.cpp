@@ -1,0 +1,77 @@
+#include "bench/sides.h"
+
+#include <linux/ethtool.h>
+#include <sched.h>
+
+#include <fstream>
+#include <set>
+
+namespace tollgate::bench {
+namespace {
+
+void move_to_cpu(pid_t task, int cpu) {
+  cpu_set_t cpus;
+  CPU_ZERO(&cpus);
+  CPU_SET(cpu, &cpus);
+  check(::sched_setaffinity(task, sizeof(cpus), &cpus), "move task {} to CPU {}", task, cpu);
+}
+
+std::set<pid_t> napi_threads() {
+  std::set<pid_t> threads;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    if (std::string name;
+        std::ifstream(entry.path() / "comm") >> name && name.starts_with("napi/")) {
+      threads.insert(std::stoi(entry.path().filename()));
+    }
+  }
+  return threads;
+}
+
+// In the thread's namespace. Returns the threads that this makes.
+std::set<pid_t> start_napi_threads(const std::string& interface) {
+  const std::set<pid_t> others = napi_threads();
+  lab::shell(fmt::format(
+      "unshare --mount sh -c 'mount -t sysfs sysfs /sys && echo 1 >/sys/class/net/{}/threaded'",
+      interface));
+  std::set<pid_t> threads = napi_threads();
+  std::erase_if(threads, [&](pid_t thread) { return others.contains(thread); });
+  if (threads.empty()) {
+    throw Error("the NAPI thread of {} cannot be seen from here", interface);
+  }
+  return threads;
+}
+
+}  // namespace
+
+// veth receives through NAPI only with GRO on, and from a sender without TSO.
+Sides::Sides(const lab::Machine& machine) {
+  machine.set_on_both_ends(ETHTOOL_STSO, false);
+  machine.set_on_both_ends(ETHTOOL_SGRO, true);
+  for (const pid_t thread : start_napi_threads(machine.outer_interface)) {
+    move_to_cpu(thread, kClientCpu);
+  }
+  const lab::Inside inside(machine.netns);
+  for (const pid_t thread : start_napi_threads("eth0")) {
+    add(thread);
+  }
+}
+
+void Sides::add(pid_t process) {
+  move_to_cpu(process, kServerCpu);
+  server_tasks_.push_back(process);
+}
+
+Nanos Sides::server_time() const {
+  Nanos total = 0;
+  for (const pid_t process : server_tasks_) {
+    for (const auto& task :
+         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", process))) {
+      Nanos running = 0;
+      std::ifstream(task.path() / "schedstat") >> running;
+      total += running;
+    }
+  }
+  return total;
+}
+
+}  // namespace tollgate::bench
