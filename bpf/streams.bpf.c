@@ -31,6 +31,9 @@ TG_INLINE int take_syn(struct xdp_md* context, struct work* work,
     work->action = RESET_SERVER;
     return send_answer(context, work, connection);
   }
+  if (connection && tg_is_finished(connection)) {
+    vacate_seat(connection);  // or a refusal of this attempt would be shifted
+  }
   if (!work->is_enforced ||
       (!work->segment.length && !(work->has_rare_options && work->has_multipath))) {
     return XDP_PASS;

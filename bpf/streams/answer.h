@@ -68,6 +68,8 @@ TG_FUNCTION int send_answer(struct xdp_md* context, struct work* work,
     const __u32 passed = connection->read_to - connection->withheld;
     segment->seq = tg_before(passed, connection->server_acked) ? connection->server_acked : passed;
     connection->server_reset = true;
+  } else if (connection) {
+    connection->client_reset = true;
   }
 
   const __u32 headers = tg_header_bytes(&work->request.flow, out);

@@ -31,6 +31,7 @@ TG_INLINE enum action speak_for_server(struct work* work, struct tg_connection* 
     return DROP;
   }
   if (segment->flags & TG_RST) {
+    connection->client_reset = true;
     return connection->server_reset ? FORWARD : RESET_SERVER;
   }
   const bool is_pending = tg_reply_is_pending(connection);
@@ -156,9 +157,13 @@ TG_FUNCTION int screen_data(struct xdp_md* context, const struct tg_ruleset* rul
   if (connection->phase == TG_FOLLOWING) {
     catch_up(connection);
   }
-  if (connection->phase == TG_TUNNEL && connection->upgrade & TG_UPGRADES_TO_H2) {
+  if (connection->phase == TG_TUNNEL && connection->upgrade & (TG_UPGRADES_TO_H2 | TG_IS_CONNECT)) {
     connection->upgrade = 0;
     note_unread(rules, work, connection);
+  }
+  connection->suspicion = work->is_enforced ? connection->suspicion : 0;
+  if (connection->phase == TG_LOST && connection->suspicion >= TG_MOST_SUSPICION) {
+    abort_connection(work, connection);
   }
   if (connection->phase > TG_LOST ||
       (connection->phase == TG_LOST && !regain_track(segment, connection))) {

@@ -17,6 +17,11 @@ TG_INLINE void end_response(struct tg_connection* connection) {
   connection->heads >>= 1;
   connection->upgrade = connection->owed ? connection->upgrade : 0;
   connection->server_rested = true;
+  if (TG_UNLIKELY(connection->phase == TG_LOST)) {
+    connection->suspicion += connection->suspicion < TG_MOST_SUSPICION ? TG_SUSPICION_PER_MISS : 0;
+  } else {
+    connection->suspicion -= connection->suspicion != 0;
+  }
 }
 
 // False once nothing more of the segment is to be read.
@@ -34,7 +39,7 @@ TG_FUNCTION int read_response(struct __sk_buff* context, const struct tg_ruleset
     connection->owed = 1;
     connection->server_rested = false;
   }
-  reader->reading = connection->heads & 1 ? TG_SKIM_BODILESS_RESPONSE : TG_SKIM_RESPONSE;
+  reader->answers_head = connection->heads & 1;
   const enum tg_event event = read_payload((struct frame){false, context}, rules, work);
   const bool is_unasked =
       !connection->owed && (event != TG_READ_ON || framing->state != TG_AT_START);
@@ -46,13 +51,18 @@ TG_FUNCTION int read_response(struct __sk_buff* context, const struct tg_ruleset
   if (event == TG_HEAD_ENDED &&
       TG_UNLIKELY(framing->status == SWITCHING_PROTOCOLS ||
                   (framing->status / 100 == 2 && connection->upgrade & TG_IS_CONNECT &&
-                   connection->owed == 1))) {
+                   connection->owed == 1 && !(framing->said & TG_HAS_ENCODING) &&
+                   !(framing->said & TG_HAS_LENGTH && framing->left)))) {
     if (connection->phase == TG_LOST || connection->upgrade) {
       connection->phase = TG_TUNNEL;
     } else {
       go_blind(connection);
     }
     return false;
+  }
+  if (event == TG_HEAD_ENDED && framing->state == TG_IN_BODY) {
+    close_window(work);
+    work->cursor += tg_skip_content(&reader->framing, work->segment.length - work->cursor);
   }
   if (event != TG_READ_ON && framing->state == TG_AT_START && !tg_is_interim(framing)) {
     end_response(connection);
@@ -134,6 +144,9 @@ TG_INLINE bool take_sent(struct __sk_buff* context, const struct tg_ruleset* rul
         segment->ack == connection->server_acked ? connection->doubted_since : 0;
     connection->server_acked = segment->ack;
     connection->server_window = segment->window;
+    if (TG_UNLIKELY(connection->phase >= TG_LOST)) {
+      connection->read_to = tg_server_has(connection);
+    }
   }
   if (TG_UNLIKELY((connection->phase == TG_SWALLOWING && (has_new_data || has_new_fin)) ||
                   (connection->fin_forged && has_new_data))) {

@@ -16,22 +16,29 @@ TG_INLINE bool is_acknowledged(const struct tg_connection* connection,
   return !tg_before(tg_server_has(connection), piece->end);
 }
 
+// A retransmission can be checked only if it holds a whole piece. A segment that is larger than
+// the window may be several that were merged, and would then come again in its parts.
+enum { SMALL_PIECE = TG_WINDOW_ROOM / 2 };
+
+TG_INLINE __u64 piece_bytes(const struct work* work) {
+  return work->segment.length > TG_WINDOW ? SMALL_PIECE : TG_WINDOW_ROOM;
+}
+
 // NH, the universal hash of UMAC, over part of the window. Never 0.
 TG_INLINE __u64 hash_piece(const struct tg_reader* reader, __u64 from, __u64 count) {
   const struct tg_streams* shared = streams();
-  const __u8* text = &reader->window[tg_index(from / TG_PIECE_BYTES, 4) * TG_PIECE_BYTES];
+  const __u64 last = tg_unknown((count - 1) / 8);
   __u64 hash = 0;
   if (!shared) {
     return 1;
   }
   TG_NO_UNROLL
-  for (__u64 word = 0; word < TG_PIECE_BYTES / 8 - 1 && word < (count - 1) / 8; word++) {
-    const __u64 keyed = tg_word_at(text + 8 * word) + shared->piece_keys[word];
+  for (__u64 word = 0; word < TG_WINDOW / 8 && word < last; word++) {
+    const __u64 keyed = tg_word(reader, from + 8 * word) + shared->piece_keys[word];
     hash += (keyed >> 32) * (__u32)keyed;
   }
-  const __u64 last = tg_index(tg_unknown((count - 1) / 8), TG_PIECE_BYTES / 8);
-  const __u64 keyed =
-      tg_first_bytes(tg_word_at(text + 8 * last), count - 8 * last) + shared->piece_keys[last];
+  const __u64 keyed = tg_first_bytes(tg_word(reader, from + 8 * last), count - 8 * last) +
+                      shared->piece_keys[tg_index(last, TG_WINDOW_ROOM / 8)];
   return (hash + (keyed >> 32) * (__u32)keyed) | 1;
 }
 
@@ -40,7 +47,7 @@ TG_FUNCTION int remember_piece(struct work* work, struct tg_connection* connecti
     return 0;
   }
   const struct tg_reader* reader = &work->request.reader;
-  const __u64 count = tg_least(reader->at - from, TG_PIECE_BYTES);
+  const __u64 count = tg_least(reader->at - from, piece_bytes(work));
   const __u32 start = work->segment.seq + work->window_from + from;
   if (TG_UNLIKELY(connection->piece_count == TG_PIECES)) {
     if (!is_acknowledged(connection, piece_at(connection, 0))) {
@@ -59,11 +66,12 @@ TG_FUNCTION int remember_piece(struct work* work, struct tg_connection* connecti
 
 // Remembers what has been read of the window, and closes it.
 TG_INLINE void remember_window(struct work* work, struct tg_connection* connection) {
-  TG_NO_UNROLL
-  for (__u32 from = 0;
-       from < TG_WINDOW && from < work->request.reader.at && connection->phase != TG_SWALLOWING;
-       from += TG_PIECE_BYTES) {
-    remember_piece(work, connection, from);
+  const __u64 read = connection->phase == TG_SWALLOWING ? 0 : work->request.reader.at;
+  if (read) {
+    remember_piece(work, connection, 0);
+  }
+  if (TG_UNLIKELY(read > piece_bytes(work))) {
+    remember_piece(work, connection, SMALL_PIECE);
   }
   close_window(work);
 }

@@ -22,6 +22,7 @@ TG_INLINE void lose_track(struct tg_connection* connection) {
   connection->phase = TG_LOST;
   connection->owed = 0;
   connection->heads = 0;
+  connection->refusal_held_since = 0;
   connection->upgrade = 0;
   connection->is_blind = false;
   connection->server_rested = false;
@@ -118,14 +119,15 @@ TG_INLINE void finish_refusal(const struct tg_ruleset* rules, struct work* work,
   connection->phase = TG_FOLLOWING;
 }
 
-// True while a strict rule's token may still be on its way from Redis.
-TG_INLINE bool awaits_lease(const struct work* work, struct tg_connection* connection) {
-  enum { LEASE_MILLISECONDS = 150 };
-  if (!work->request.refusal.may_be_leased) {
+// A strict rule's token may be on its way from Redis. On a connection that was joined midway, so
+// may the response to a request that was never seen, which would show that the guess was wrong.
+TG_INLINE bool is_too_soon_to_refuse(const struct work* work, struct tg_connection* connection) {
+  enum { HOLD_MILLISECONDS = 150 };
+  if (!work->request.refusal.may_be_leased && !connection->is_guessed) {
     return false;
   }
-  connection->lease_asked_at = connection->lease_asked_at ?: ticks_now();
-  return !has_passed(connection->lease_asked_at, LEASE_MILLISECONDS);
+  connection->refusal_held_since = connection->refusal_held_since ?: ticks_now();
+  return !has_passed(connection->refusal_held_since, HOLD_MILLISECONDS);
 }
 
 // Whether the server has all that came before this request, and none of it.
@@ -137,9 +139,9 @@ TG_INLINE bool can_swallow(const struct tg_connection* connection) {
 TG_INLINE void accept_refusal(struct work* work, struct tg_connection* connection) {
   const struct tg_refusal* refusal = &work->request.refusal;
   tg_count_refusal(THIS_HOST, refusal);
-  connection->reply_id = refusal->store_is_down ? TG_REPLY_STORE_IS_DOWN : refusal->meter_id;
+  connection->reply_id = refusal->reply_id;
   connection->wait_seconds = refusal->seconds;
-  connection->lease_asked_at = 0;
+  connection->refusal_held_since = 0;
 }
 
 TG_INLINE void begin_swallowing(struct work* work, struct tg_connection* connection) {

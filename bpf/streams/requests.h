@@ -47,7 +47,7 @@ TG_INLINE void expect_response(struct tg_connection* connection, __u32 said) {
   }
   connection->owed++;
   connection->has_requests = true;
-  connection->lease_asked_at = 0;
+  connection->refusal_held_since = 0;
 }
 
 // The server's answer to a bad request cannot be relied on, and nor can what it reads next.
@@ -90,7 +90,7 @@ TG_FUNCTION int refuse(const struct tg_ruleset* rules, struct work* work,
   const struct tg_framing* framing = &work->request.reader.framing;
   if (connection->phase != TG_SWALLOWING) {
     const bool server_has_part = connection->request.state != TG_AT_START;
-    if (!can_answer(work, connection, 0) || awaits_lease(work, connection) ||
+    if (!can_answer(work, connection, 0) || is_too_soon_to_refuse(work, connection) ||
         !(can_swallow(connection) || server_has_part || connection->is_guessed)) {
       wait_or_abort(work, connection);
       return false;
@@ -120,7 +120,7 @@ TG_FUNCTION int refuse(const struct tg_ruleset* rules, struct work* work,
 TG_INLINE bool may_refuse_early(const struct tg_ruleset* rules, const struct work* work,
                                 const struct tg_connection* connection) {
   const struct tg_reader* reader = &work->request.reader;
-  return work->is_strict && reader->reading == TG_READ_REQUEST && tg_in_head(&reader->framing) &&
+  return work->is_strict && !reader->skims && tg_in_head(&reader->framing) &&
          can_swallow(connection) && can_answer(work, connection, 0) &&
          !(work->segment.flags & TG_FIN) && tg_matches_are_settled(rules, reader);
 }
@@ -130,7 +130,7 @@ TG_INLINE void end_segment(struct work* work, struct tg_connection* connection) 
   commit(work, connection);
   if (connection->phase == TG_SWALLOWING) {
     work->action = ANSWER;
-  } else if (tg_in_head(&reader->framing) && reader->reading == TG_READ_REQUEST) {
+  } else if (tg_in_head(&reader->framing) && !reader->skims) {
     copy_head(&connection->head, &reader->head);
   }
 }
@@ -155,8 +155,7 @@ TG_FUNCTION int take_event(const struct tg_ruleset* rules, struct work* work,
   request->is_partial = event == SEGMENT_ENDED;
   const bool is_judged = request->is_partial
                              ? may_refuse_early(rules, work, connection)
-                             : event == TG_HEAD_ENDED &&
-                                   request->reader.reading == TG_READ_REQUEST && work->is_watched;
+                             : event == TG_HEAD_ENDED && !request->reader.skims && work->is_watched;
   const bool is_refused = is_judged && !tg_decide_request(THIS_HOST, rules, request);
   if (event == SEGMENT_ENDED) {
     if (is_refused) {
@@ -172,7 +171,7 @@ TG_FUNCTION int take_event(const struct tg_ruleset* rules, struct work* work,
     expect_response(connection, said);
   }
   commit(work, connection);
-  request->reader.reading = TG_READ_REQUEST;
+  request->reader.skims = false;
   return work->cursor < work->segment.length;
 }
 
@@ -224,7 +223,7 @@ TG_INLINE void read_requests(struct xdp_md* context, const struct tg_ruleset* ru
   work->cursor = connection->read_to - work->segment.seq;
   close_window(work);
   reader->framing = connection->request;
-  reader->reading = TG_READ_REQUEST;
+  reader->skims = false;
   reader->from_proxy = tg_is_trusted(rules, connection->flow.peer);
   if (connection->phase == TG_SWALLOWING) {
     tg_skim_from_here(reader);

@@ -71,5 +71,5 @@ TG_INLINE void count_event(enum tg_stream_counter counter) {
 TG_INLINE __u32 ticks_now(void) { return memo_now() | 1; }
 
 TG_INLINE bool has_passed(__u32 since, __u64 milliseconds) {
-  return ticks_now() - since >= milliseconds * 1000000 / tick_ns;
+  return (__u64)(ticks_now() - since) * tick_ns >= milliseconds * 1000000;
 }

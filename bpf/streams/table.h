@@ -83,11 +83,12 @@ TG_INLINE __u32 tenure_of(const struct tg_connection* connection) {
   if (tg_is_finished(connection)) {
     return connection->is_altered ? FINISHED_SECONDS : 0;
   }
-  if (connection->server_finished || connection->phase == TG_CLOSING) {
+  if (connection->server_finished || connection->server_leaving ||
+      connection->phase == TG_CLOSING) {
     return UNPROVEN_SECONDS;
   }
   if (connection->is_altered) {
-    return ALTERED_SECONDS;
+    return connection->is_confirmed ? ALTERED_SECONDS : IDLE_SECONDS;
   }
   return connection->is_confirmed ? IDLE_SECONDS : UNPROVEN_SECONDS;
 }
@@ -159,7 +160,7 @@ TG_FUNCTION int seat_connection(const struct tg_flow* flow, __u64 hash) {
   connection->server_idle_since = ticks_now();
   renew_seat(connection);
   TG_STORE(seats->tags[tg_index(index, TG_SEATS)], tag_of_flow(hash));
-  TG_STORE(shared->last_seated_at, memo_now());
+  TG_STORE(shared->tick_offset, memo_now() - (__u32)(tg_host_now_ns(THIS_HOST) / tick_ns));
   return index;
 }
 

@@ -212,7 +212,8 @@ TG_INLINE enum tg_event read_payload(struct frame frame, const struct tg_ruleset
       return TG_MALFORMED;
     }
   }
-  const enum tg_event event = tg_read_http(rules, reader);
+  const enum tg_event event =
+      tg_read_http(rules, reader, frame.received ? TG_REQUESTS : TG_RESPONSES);
   work->cursor = work->window_from + reader->at;
   return event;
 }

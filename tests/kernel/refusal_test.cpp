@@ -231,8 +231,58 @@ TEST_F(Refusal, AnOlderConnectionIsJoinedAfterAResponseAndThenClosed) {
   EXPECT_EQ(link.ask(), "200");
   EXPECT_EQ(count(TG_COUNT_ALLOWED), 0);
   EXPECT_EQ(link.ask(), "200");
+  EXPECT_EQ(link.ask(), "nothing") << "an earlier response may yet come";
+  bed().advance(200 * kMillisecond);
   EXPECT_EQ(link.ask(), "429");
   EXPECT_THAT(link.received, HasSubstr("Connection: close"));
+}
+
+TEST_F(Refusal, AClientCannotKeepAnOlderConnectionUnread) {
+  load(once_a_day);
+  Link link({}, false);
+  int served = 0;
+  for (; served < 100; ++served) {
+    link.respond();
+    Frame lagging = link.next(get("/"));
+    --lagging.ack;
+    if (is_reset(receive(lagging).to_server)) {
+      break;
+    }
+    link.client.seq = link.server.ack += lagging.payload.size();
+  }
+  EXPECT_LE(served, 16);
+}
+
+TEST_F(Refusal, OnlyAnAnswerWithoutABodyOpensATunnel) {
+  load(request_rule("limit: 2/day"));
+  const std::string connect = "CONNECT example.com:443 HTTP/1.1\r\n\r\n";
+  Link answered;
+  Link tunnel;
+  answered.ask(connect);
+  tunnel.send(connect);
+  tunnel.respond("HTTP/1.1 200 OK\r\n\r\n");
+  EXPECT_EQ(answered.ask(), "429");
+  EXPECT_EQ(tunnel.ask(), "200");
+  EXPECT_EQ(count(TG_COUNT_UNREAD), 1);
+}
+
+TEST_F(Refusal, ASeatIsFreedWhenItsServerHasGivenUpOrItsPortIsUsedAgain) {
+  load(once_a_day);
+  Link().ask();
+  for (size_t i = 0; i < 2 * streams().connections().counts().seats; ++i) {
+    Link abandoned;
+    ASSERT_FALSE(abandoned.send("POST / HTTP/1.1\r\nContent-Length: 1\r\n\r\n").to_server);
+    abandoned.respond("", lab::kFin);
+    bed().advance(10 * kSecond);
+  }
+  Link link;
+  link.ask();
+  link.send("", lab::kReset);
+  Frame syn = link.next("");
+  syn.tcp_flags = lab::kSyn;
+  receive(syn);
+  link.server.tcp_flags |= lab::kReset;
+  EXPECT_EQ(transmit(link.server)->ack, link.server.ack);
 }
 
 TEST_F(Refusal, TlsAndHttp2PassAndAreCountedUnlessTheRuleSaysReset) {
@@ -278,7 +328,7 @@ TEST_F(Refusal, ClosedConnectionsGiveUpTheirSeats) {
     link.respond("", lab::kFin);
     link.send("");
   }
-  EXPECT_EQ(streams().connections().counts().open, 0);
+  EXPECT_EQ(count(TG_COUNT_UNREAD), 0);
 }
 
 TEST_F(Refusal, AFailingStoreGets503) {

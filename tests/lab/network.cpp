@@ -31,7 +31,9 @@ void set_feature(const std::string& interface, uint32_t command, bool on) {
   ifreq request{};
   interface.copy(request.ifr_name, IFNAMSIZ - 1);
   request.ifr_data = reinterpret_cast<char*>(&setting);
-  check(::ioctl(socket.get(), SIOCETHTOOL, &request), "change a feature of {}", interface);
+  const int result = ::ioctl(socket.get(), SIOCETHTOOL, &request);
+  // A veth has no segmentation to turn off once its peer runs native XDP.
+  check(!on && errno == EOPNOTSUPP ? 0 : result, "change a feature of {}", interface);
 }
 
 }  // namespace

@@ -28,9 +28,10 @@ class RequestBed : public MemoryBed {
                                     dice.between(1, dice.one_in(2) ? 9 : size_t{TG_WINDOW}));
       text.remove_prefix(size);
       for (tg_open_window(&reader, size); reader.at < reader.end;) {
-        const tg_event event = tg_read_http(&rules, &reader);
+        const tg_event event = tg_read_http(&rules, &reader, TG_REQUESTS);
         if (event == TG_HEAD_ENDED) {
-          statuses.emplace_back(tg_decide_request(&host, &rules, &request) ? "200" : "429");
+          statuses.push_back(tg_decide_request(&host, &rules, &request) ? "200"
+                                                                        : reply().substr(9, 3));
         } else if (event >= TG_MALFORMED) {
           statuses.emplace_back(std::array{"400", "431", "other"}.at(event - TG_MALFORMED));
           return fmt::format("{}", fmt::join(statuses, " "));
@@ -43,7 +44,7 @@ class RequestBed : public MemoryBed {
   // To the last request, which was refused.
   [[nodiscard]] std::string reply(uint32_t how = 0) const {
     tg_reply_text text{};
-    const int size = tg_write_reply(&tables->rules->replies[request.refusal.meter_id], &text,
+    const int size = tg_write_reply(&tables->rules->replies[request.refusal.reply_id], &text,
                                     request.refusal.seconds, how);
     return {text.bytes, static_cast<size_t>(size)};
   }

@@ -36,12 +36,17 @@ TEST(Framing, BodiesAreNeverReadAsRequests) {
 }
 
 TEST(Framing, WhatServersCouldReadDifferentlyIsMalformed) {
-  std::vector<std::string> texts = {
-      "GET / HTTP/1.1\n\r\n",     "GET /\r\n",
-      "GET / HTTP/2.0\r\n\r\n",   "GET /a b HTTP/1.1\r\n\r\n",
-      " GET / HTTP/1.1\r\n\r\n",  "GET\t/ HTTP/1.1\r\n\r\n",
-      "GET / HTTP/1.1 x\r\n\r\n", "GET / HTTP/1.11\r\n\r\n",
-      "PROXY / HTTP/3.0\r\n\r\n", "POST / HTTP/1.0\r\n" + chunked + "\r\n\r\n"};
+  std::vector<std::string> texts = {"GET / HTTP/1.1\n\r\n",
+                                    "GET /\r\n",
+                                    "GET / HTTP/2.0\r\n\r\n",
+                                    "GET /a b HTTP/1.1\r\n\r\n",
+                                    " GET / HTTP/1.1\r\n\r\n",
+                                    "GET\t/ HTTP/1.1\r\n\r\n",
+                                    "GET / HTTP/1.1 x\r\n\r\n",
+                                    "GET / HTTP/1.11\r\n\r\n",
+                                    "PROXY / HTTP/3.0\r\n\r\n",
+                                    "PROXY a:b c\r\n\r\n",
+                                    "POST / HTTP/1.0\r\n" + chunked + "\r\n\r\n"};
   for (const std::string& fields : std::vector<std::string>{
            "Content-Length: 1\r\nContent-Length: 2", "Content-Length: 1\r\n" + chunked,
            "Content-Length: +1", "Content-Length: 1 0", "Content-Length: 0x1",

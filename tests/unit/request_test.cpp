@@ -76,6 +76,11 @@ TEST(RequestMatch, PathIsAsAServerWouldRouteIt) {
             "\\login",
             "/login/a/b/../..",
             "/login/...",
+            "/login%0A",
+            "/a\\b/../login",
+            "/login//..",
+            "/login/;a/..",
+            "/login/a%2f..%2f..",
             "http://example.com/login",
             "HTTP://u:p@example.com:80/login?",
             "http:/login",
@@ -94,13 +99,16 @@ TEST(RequestMatch, HostIgnoresCasePortAndFinalDot) {
   matching.push_back(get("http://api.example.com/", "Host: other"));
   Requests others =
       with_fields({"Host: example.com", "Host: api.example.com.evil", "Host:", "A: b"});
-  others.push_back(get("http://other/", "Host: api.example.com"));
+  matching.push_back(get("http://other/", "Host: api.example.com"));
+  matching.push_back(get("/", "Host: api.example.com:@other"));
+  others.push_back(get("http://api.example.com@other/", "Host: other"));
   expect_matches("host: [api.example.com, '::1']", matching, others);
   RequestBed bed(request_rule("limit: 1/day", "host: a"));
   EXPECT_EQ(bed.send(get("/", "Host: b\r\nHost: a")), "400");
 }
 
 TEST(RequestMatch, Method) {
+  expect_matches("method: any, host: any", gets({"/"}), {});
   expect_matches(
       "method: [post, PROPPATCH]",
       {"POST / HTTP/1.1\r\n\r\n", "post  /  HTTP/1.0 \n\n", "PROPPATCH / HTTP/1.1\r\n\r\n"},
@@ -142,8 +150,7 @@ TEST(RequestKey, Header) {
        with_fields({"X-API-Key: " + long_key, "X-API-Key:" + long_key}),
        with_fields({"X-API-Key: " + long_key + "2"}),
        // These are limited by their address.
-       with_fields(
-           {"A: b", "X-API-Keys: new", "X-API-Key: ", "X-API-Key: new\r\nX-API-Key: abc"})});
+       with_fields({"A: b", "X-API-Keys: new", "X-API-Key: "})});
 }
 
 TEST(RequestKey, BearerQueryAndCookie) {
@@ -151,15 +158,28 @@ TEST(RequestKey, BearerQueryAndCookie) {
                  {with_fields({"Authorization: Bearer abc", "authorization:bEARER   abc "}),
                   with_fields({"Authorization: Bearer abd"}),
                   with_fields({"A: b", "Authorization: Basic abc", "Authorization: Bearer"})});
-  expect_clients(
-      "'query:key'",
-      {gets({"/?key=a+b", "/x?a=1&key=a%20b&c", "/?%6bey=%61+b#key=z", "/?key=a+b&key=a+b",
-             "/?" + std::string(3000, 'x') + "&key=a+b"}),
-       gets({"/?key=ab"}), gets({"/", "/?keys=n", "/?a=key=n", "/#?key=n", "/?key=n&key=m"})});
-  expect_clients("'cookie:sid'", {with_fields({"Cookie: sid=a+b", "Cookie: a=1; sid=\"a+b\" ;b",
-                                               "Cookie: a=1\r\nCookie:sid=a%2Bb"}),
-                                  with_fields({"Cookie: sid=ab"}),
-                                  with_fields({"Cookie: xsid=n", "Cookie: a=sid=n"})});
+  expect_clients("'query:key'",
+                 {gets({"/?key=a+b", "/x?a=1&key=a%20b&c", "/?%6bey=%61+b&KEY=z",
+                        "/?key=a+b&key=a+b", "/?" + std::string(3000, 'x') + "&key=a+b"}),
+                  gets({"/?key=ab"}), gets({"/", "/?keys=n", "/?a=key=n"})});
+  expect_clients("'cookie:sid'",
+                 {with_fields({"Cookie: sid=a+b", "Cookie: a=1; sid=\"a+b\" ;b",
+                               "Cookie: a=1\r\nCookie:sid=a%2Bb"}),
+                  with_fields({"Cookie: sid=ab"}),
+                  with_fields({"Cookie: xsid=n", "Cookie: a=sid=n", "Cookie: sid=n; sid=m"})});
+}
+
+TEST(RequestKey, Host) {
+  expect_clients("'header:Host'", {with_fields({"Host: a.com", "Host: A.com.", "Host: a.com:81"}),
+                                   with_fields({"Host: ac.om"}), with_fields({"Host: b.a.com"})});
+}
+
+TEST(RequestKey, ADecoyBesideTheKeyIsABadRequest) {
+  RequestBed bed(request_rule("limit: 9/s, key: ['header:A-B', 'query:k']"));
+  for (const std::string& request : {get("/?k=1", "A-B: 1\r\nA_B: 2"), get("/?k=1&k=2", "A-B: 1"),
+                                     get("/?k=1&#&k=2", "A-B: 1"), get("/#?k=1", "A-B: 1")}) {
+    EXPECT_EQ(bed.send(request), "400") << request;
+  }
 }
 
 TEST(RequestKey, CompoundKeysAndHeadersWithTwoUses) {
@@ -200,9 +220,9 @@ TEST(RequestKey, AddressIsReadFromTheRightPastTrustedProxiesOnly) {
 TEST(RequestKey, AProxysOwnCheckIsNotLimitedForLackOfAKey) {
   RequestBed bed(request_rule("limit: 1/day, key: 'header:K'"));
   const std::string keyless = get("/", "X-Forwarded-For: 192.0.2.1");
-  const std::string doubled = get("/", "K: 1\r\nK: 2");
+
   EXPECT_EQ(bed.send(get("/") + get("/"), "127.0.0.1"), "200 200");
-  EXPECT_EQ(bed.send(keyless + keyless + doubled + doubled, "127.0.0.1"), "200 429 200 429");
+  EXPECT_EQ(bed.send(keyless + keyless, "127.0.0.1"), "200 429");
 }
 
 TEST(RequestKey, DigestIsSipHash) {
@@ -312,6 +332,9 @@ TEST(RequestRules, ErrorsNameTheCause) {
       {"", "path: /v1/*", "write \"/v1/\""},
       {"", "path: '/a?b=c'", "plain prefix"},
       {"", "path: /a/../b", "dot segment"},
+      {"", "path: '/users/:id'", "write \"/users\""},
+      {"", "method: 'GET|POST'", "a list"},
+      {"key: 'cookie:sid, ip'", "", "compound key"},
       {"", "path: /100%", "write %25"},
       {"", "path: '/a, /b'", "several paths"},
       {"", "host: '*.example.com'", "wildcard"},

@@ -142,7 +142,7 @@ void detach(const Invocation& invocation) {
   bool stopped = false;
   if (state.exists() && !state.try_lock()) {
     try {
-      stopped = http_request(state.socket_path(), {"POST", "/v1/detach"}, 6 * kSecond).has_value();
+      stopped = http_request(state.socket_path(), {"POST", "/v1/detach"}, 8 * kSecond).has_value();
     } catch (const Error& error) {
       fmt::print(stderr, "tollgate: detaching without the daemon: {}\n", error.what());
     }

@@ -15,8 +15,7 @@ namespace {
 
 constexpr Nanos kProdEvery = 50 * kMillisecond;
 constexpr Nanos kTimeToFinishResponses = 3 * kSecond;
-// One prod resets the server and the next the client. The rest allow for loss.
-constexpr int kProdsToAbort = 5;
+constexpr Nanos kTimeToAbort = 3 * kSecond;
 
 Fd open_packet_socket() {
   return Fd(check(::socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0), "open a packet socket"));
@@ -69,12 +68,13 @@ std::optional<Connections> Connections::pinned_in(const Pins& pins) {
 }
 
 void Connections::for_each_open(const auto& visit) const {
-  const auto lately = static_cast<uint32_t>(TG_LOAD(shared_->last_seated_at));
+  const auto now =
+      static_cast<uint32_t>(monotonic_now() / kernel_tick() + TG_LOAD(shared_->tick_offset));
   size_t index = 0;
   for (const tg_seats& set : seats_.all()) {
     for (size_t way = 0; way < TG_SEATS; ++way, ++index) {
       const uint32_t expiry = set.expiries[way];
-      if (set.tags[way] != 0 && expiry % 2 == 0 && tg_before(lately, expiry)) {
+      if (set.tags[way] != 0 && expiry % 2 == 0 && tg_before(now, expiry)) {
         visit(index);
       }
     }
@@ -147,10 +147,15 @@ void Connections::end_altered() {
   });
   TG_STORE(shared_->mode, TG_ABORTING);
   const Fd socket = open_packet_socket();
-  for (int round = 0; round < kProdsToAbort; ++round, pause()) {
+  // The answer to one prod resets the server, and that to the next the client.
+  for (const Nanos end = monotonic_now() + kTimeToAbort;
+       !doomed.empty() && monotonic_now() < end;) {
     for (const size_t index : doomed) {
       prod(socket, connections_.all()[index], true);
     }
+    pause();
+    std::erase_if(
+        doomed, [&](size_t index) { return TG_LOAD(connections_.all()[index].client_reset) != 0; });
   }
 }
 

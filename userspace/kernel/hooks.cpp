@@ -12,13 +12,12 @@ namespace {
 // A connection whose numbers are being shifted does not survive a moment without the programs.
 void with_no_altered_connections(const Pins& pins, const std::function<void()>& change) {
   std::optional<Connections> connections = Connections::pinned_in(pins);
-  if (connections) {
-    connections->end_altered();
+  const auto resume = [](Connections* ended) { ended->resume(); };
+  const std::unique_ptr<Connections, decltype(resume)> ended(connections ? &*connections : nullptr);
+  if (ended) {
+    ended->end_altered();
   }
   change();
-  if (connections) {
-    connections->resume();
-  }
 }
 
 void remove_filters(int interface_index) {

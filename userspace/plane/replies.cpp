@@ -57,6 +57,8 @@ void compile_replies(const RuleFile& file, std::span<const uint16_t> meter_ids, 
               "{\"error\":\"rate limiter unavailable\",\"retry_after\":{retry_after}}\n");
   write_reply(out.replies[TG_REPLY_MALFORMED], "400 Bad Request", "",
               "{\"error\":\"malformed or ambiguous request\"}\n");
+  write_reply(out.replies[TG_REPLY_TWO_KEYS], "400 Bad Request", "",
+              "{\"error\":\"two different keys\"}\n");
   write_reply(out.replies[TG_REPLY_HEAD_TOO_LARGE], "431 Request Header Fields Too Large", "",
               "{\"error\":\"request head over 64 KB\"}\n");
   for (size_t i = 0; i < file.rules.size(); ++i) {

@@ -1,9 +1,9 @@
 #include "plane/vocabulary.h"
 
+#include <bit>
 #include <map>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "rules/request_syntax.h"
 #include "tollgate/http/parser.h"
 
@@ -36,6 +36,7 @@ class VocabularyCompiler {
 
   void compile() {
     out_.other_method_group = compile_names(&Match::methods, [&](const std::string& method) {
+      out_.reads_methods = 1;
       const tg_gathered token{word_of(method), method.size()};
       return tg_method_term(&out_, &token);
     });
@@ -46,6 +47,7 @@ class VocabularyCompiler {
     compile_paths();
     compile_keys();
     compile_fields();
+    place_terms();
     out_.reads_targets |= out_.reads_hosts | out_.reads_queries;
     out_.unread_group = groups_.id_of(layout_.where(
         [](const Entry& entry) { return entry.rule != nullptr || !entry.match->needs_http(); }));
@@ -55,28 +57,47 @@ class VocabularyCompiler {
                                  .any()
                              ? 1
                              : 0;
+    const Positions naming_endpoints = layout_.where([](const Entry& entry) {
+      return entry.for_requests &&
+             !(entry.match->destinations.empty() && entry.match->source_ports.empty());
+    });
+    out_.names_endpoints = naming_endpoints.any() ? 1 : out_.names_clients;
     out_.stamp = tg_spell(&out_, out_.stamp, out_.bearer_source) | 1;
   }
 
  private:
   void define(uint64_t term, size_t meaning) {
-    for (uint64_t probe = 0; probe < TG_TERM_PROBES && defined_ < TG_MAX_TERMS - 1; ++probe) {
-      __u64& slot = out_.terms[tg_term_slot(term, probe)];
-      if (slot == 0 || (slot ^ term) <= TG_TERM_MEANING) {
+    terms_[term] = static_cast<uint16_t>(meaning);
+    if (terms_.size() >= TG_MAX_TERMS) {
+      throw Error("the rules name more than {} methods, hosts and path segments", TG_MAX_TERMS - 1);
+    }
+  }
+
+  [[nodiscard]] bool place(uint64_t term, uint16_t meaning) const {
+    for (uint64_t probe = 0; probe < TG_TERM_PROBES; ++probe) {
+      if (__u64& slot = out_.terms[tg_term_slot(&out_, term, probe)]; slot == 0) {
         slot = (term & ~uint64_t{TG_TERM_MEANING}) | meaning;
         out_.stamp = tg_spell(&out_, out_.stamp, slot);
-        ++defined_;
-        return;
+        return true;
       }
     }
-    throw Error("the rules name more than {} methods, hosts and path segments", TG_MAX_TERMS - 1);
+    return false;
+  }
+
+  void place_terms() {
+    out_.slot_mask = std::bit_ceil(terms_.size() * (size_t{TG_TERM_SLOTS} / TG_MAX_TERMS)) - 1;
+    for (const auto& [term, meaning] : terms_) {
+      if (!place(term, meaning)) {
+        throw Error("the rules' names happen to collide in this host's table; rename any of them");
+      }
+    }
   }
 
   [[nodiscard]] uint64_t term_of_bytes(std::string_view text, uint64_t kind) const {
     tg_spelling spelling;
     tg_begin_spelling(&out_, &spelling);
     for (const unsigned char byte : text) {
-      tg_spell_byte(&out_, &spelling, byte);
+      tg_spell_exactly(&out_, &spelling, byte);
     }
     return tg_term_of(&out_, spelling.hash, kind, spelling.length);
   }
@@ -114,12 +135,13 @@ class VocabularyCompiler {
         uint16_t node = 0;
         for (const std::string& segment : segments_of(path)) {
           const uint64_t term = term_of_bytes(segment, TG_TERM_SEGMENT + node);
-          if (tg_meaning(&out_, term) == 0) {
+          if (!terms_.contains(term)) {
             define(term, accepting.size());
             out_.paths[accepting.size()].parent = node;
+            out_.paths[node].has_children = 1;
             accepting.emplace_back();
           }
-          node = static_cast<uint16_t>(tg_meaning(&out_, term));
+          node = terms_.at(term);
           out_.reads_targets = 1;
         }
         accepting[node].set(position);
@@ -134,7 +156,7 @@ class VocabularyCompiler {
 
   // One more than its index.
   uint8_t source_of(const KeyPart& part) {
-    const std::string name = lower(part.name);
+    const std::string& name = part.name;
     const auto [known, is_new] = sources_.try_emplace({part.kind, name}, source_count_ + 1);
     const uint8_t source = known->second;
     source_count_ = std::max(source_count_, source);
@@ -155,6 +177,7 @@ class VocabularyCompiler {
       define(term_of_bytes(without_blanks(name), TG_TERM_QUERY), source);
     } else {
       roles_["cookie"] |= TG_FIELD_COOKIE;
+      out_.cookie_sources |= tg_source_bit(source);
       define(term_of_bytes(without_blanks(name), TG_TERM_COOKIE), source);
     }
     return source;
@@ -199,12 +222,16 @@ class VocabularyCompiler {
     roles_["expect"] |= TG_FIELD_EXPECT;
     roles_["upgrade"] |= TG_FIELD_UPGRADE;
     roles_["x-forwarded-for"] |= TG_FIELD_FORWARDED;
-    if (out_.reads_hosts != 0) {
+    if (out_.reads_hosts != 0 || roles_.contains("host")) {
       roles_["host"] |= TG_FIELD_HOST;
     }
     for (const auto& [name, role] : roles_) {
       define(term_of_field(name), role);
-      out_.initials |= 1U << (static_cast<unsigned char>(name[0]) % 32);
+      const uint64_t bit = tg_opening_bit(tg_fold(word_of(name)));
+      out_.openings[bit / 64] |= uint64_t{1} << bit % 64;
+      if (name.size() < sizeof(uint32_t)) {
+        std::ranges::fill(out_.openings, ~uint64_t{0});
+      }
     }
   }
 
@@ -212,7 +239,7 @@ class VocabularyCompiler {
   GroupPool& groups_;
   tg_ruleset& rules_;
   tg_vocabulary& out_;
-  size_t defined_ = 0;
+  std::map<uint64_t, uint16_t> terms_;
   std::map<std::pair<KeyKind, std::string>, uint8_t> sources_;
   uint8_t source_count_ = 0;
   std::map<std::string, unsigned> roles_;

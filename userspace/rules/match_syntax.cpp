@@ -65,6 +65,9 @@ std::string parse_token(std::string_view text, std::string_view what) {
 }
 
 std::string parse_method(std::string_view text) {
+  if (text.find_first_of("*|") != std::string_view::npos) {
+    throw Error("{} is a pattern; write a list like [GET, POST], or `any`", quote(text));
+  }
   std::string method = parse_token(text, "method");
   std::ranges::transform(method, method.begin(), [](unsigned char c) { return std::toupper(c); });
   return method;
@@ -98,6 +101,9 @@ KeyPart parse_key_part(std::string_view text) {
     part.name = trim(rest.substr(1));
     if (part.kind == KeyKind::kHeader) {
       part.name = lower(parse_token(part.name, "header name"));
+    } else if (part.name.find_first_of(",;&=") != std::string::npos) {
+      throw Error("{} is not one name; write a compound key as a list, like [cookie:sid, ip]",
+                  quote(part.name));
     }
   } else if (part.kind == KeyKind::kIp && rest.starts_with('/')) {
     read_prefix_lengths(rest, part);
@@ -149,6 +155,8 @@ Match read_match(const Node& node) {
       match.sources = read_networks(value);
     } else if (name == "destination") {
       match.destinations = read_networks(value);
+    } else if (name != "path" && is_any()) {
+      continue;
     } else if (name == "method") {
       for_each_word(value, [&](const auto& word) { match.methods.push_back(parse_method(word)); });
     } else if (name == "host") {

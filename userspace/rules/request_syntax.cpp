@@ -47,9 +47,14 @@ std::string parse_path(const std::string& text) {
   if (!text.starts_with('/')) {
     throw Error("{} does not start with a slash; write {}", quote(text), quote("/" + text));
   }
-  if (const size_t at = text.find_first_of("?#;*{"); at != std::string::npos) {
+  if (const size_t at = text.find_first_of("?#;*{<[|^"); at != std::string::npos) {
     throw Error("{} has a `{}`, but a path is a plain prefix that covers all below it; write {}",
                 quote(text), text[at], quote(text.substr(0, at)));
+  }
+  if (const size_t at = text.ends_with('$') ? text.size() - 1 : text.find("/:");
+      at != std::string::npos) {
+    throw Error("{} looks like a pattern, but a path is a plain prefix; write {}", quote(text),
+                quote(text.substr(0, std::max<size_t>(at, 1))));
   }
   if (text.find(",/") != std::string::npos || text.find(" /") != std::string::npos) {
     throw Error("{} looks like several paths; write a list like [/a, /b]", quote(text));
@@ -68,7 +73,7 @@ std::string parse_host(const std::string& text) {
     return std::isalnum(c) != 0 ||
            std::string_view("-._:[]").find(static_cast<char>(c)) != std::string::npos;
   };
-  if (!std::ranges::all_of(host, is_plain)) {
+  if (!std::ranges::all_of(host, is_plain) || host.starts_with('.')) {
     throw Error(
         "{} is not a host name; list each name in full, in ASCII (xn--…), with no scheme or "
         "wildcard",

@@ -40,22 +40,27 @@ enum tg_field {
 
 struct tg_path_node {
   __u16 parent;
-  __u16 group;
+  __u16 group : 15;
+  __u16 has_children : 1;
 };
 
 struct tg_vocabulary {
-  __u64 salt;      // secret and odd, or a client could forge a name. Edits keep it.
-  __u64 stamp;     // the same for two rule sets if a head begun under one can end under the other
-  __u32 initials;  // a bit for the first letter of each header that has a role
+  __u64 salt;   // secret and odd, or a client could forge a name. Edits keep it.
+  __u64 stamp;  // the same for two rule sets if a head begun under one can end under the other
+  __u64 openings[4];  // a bit for the first four letters of each header that has a role
+  __u32 slot_mask;    // the table is no larger than it has to be, to stay in few pages
   __u16 other_method_group;
   __u16 other_host_group;
-  __u16 unread_group;  // what might apply to a request that cannot be read
+  __u16 unread_group;  // what might apply to a request that cannot be read for certain
+  __u16 cookie_sources;
   __u8 bearer_source;  // plus one
   __u8 reads_targets;
   __u8 reads_hosts;
   __u8 reads_queries;
-  __u8 names_clients;  // some rule or exemption for requests has a `source`
-  __u8 padding;
+  __u8 names_clients;    // some rule or exemption for requests has a `source`
+  __u8 names_endpoints;  // or a `destination` or `source_port`
+  __u8 reads_methods;
+
   struct tg_path_node paths[TG_MAX_TERMS];  // the root is 0
   __u64 terms[TG_TERM_SLOTS];               // a hash, with its meaning in the low bits
 };
@@ -71,15 +76,17 @@ TG_INLINE __u64 tg_term_of(const struct tg_vocabulary* vocabulary, __u64 hash, _
   return tg_spell(vocabulary, hash, kind << 32 | length) * 0x9e3779b97f4a7c15ULL;
 }
 
-TG_INLINE __u64 tg_term_slot(__u64 term, __u64 probe) {
-  return tg_index((term >> 48) + probe, TG_TERM_SLOTS);
+TG_INLINE __u64 tg_opening_bit(__u64 folded) { return (__u32)((__u32)folded * 0x9e3779b1U) >> 24; }
+
+TG_INLINE __u64 tg_term_slot(const struct tg_vocabulary* vocabulary, __u64 term, __u64 probe) {
+  return tg_index(((term >> 48) + probe) & vocabulary->slot_mask, TG_TERM_SLOTS);
 }
 
 // 0 for a term that no rule names.
 TG_INLINE __u32 tg_meaning(const struct tg_vocabulary* vocabulary, __u64 term) {
   TG_NO_UNROLL
   for (__u64 probe = 0; probe < TG_TERM_PROBES; probe++) {
-    const __u64 held = vocabulary->terms[tg_term_slot(term, probe)];
+    const __u64 held = vocabulary->terms[tg_term_slot(vocabulary, term, probe)];
     if (!held || (held ^ term) <= TG_TERM_MEANING) {
       return held & TG_TERM_MEANING;
     }

@@ -97,16 +97,16 @@ TG_INLINE void tg_end_chunk_size(struct tg_reader* reader) {
 TG_INLINE bool tg_is_interim(const struct tg_framing* framing) { return framing->status < 200; }
 
 // RFC 9112, section 6.3.
-TG_INLINE void tg_end_head(struct tg_reader* reader) {
+TG_INLINE void tg_end_head(struct tg_reader* reader, enum tg_side side) {
   struct tg_framing* framing = &reader->framing;
   const __u32 said = framing->said;
   framing->said |= TG_PAST_HEAD;
   tg_begin_token(framing);
-  if (reader->reading < TG_SKIM_RESPONSE) {
+  if (side == TG_REQUESTS) {
     reader->malformed |= said & TG_HAS_ENCODING &&
                          (said & (TG_CHUNKED | TG_HAS_LENGTH | TG_IS_HTTP_1_0)) != TG_CHUNKED;
-  } else if (reader->reading == TG_SKIM_BODILESS_RESPONSE || tg_is_interim(framing) ||
-             framing->status == 204 || framing->status == 304) {
+  } else if (reader->answers_head || tg_is_interim(framing) || framing->status == 204 ||
+             framing->status == 304) {
     framing->state = TG_AT_START;
     return;
   } else if (said & TG_HAS_ENCODING || !(said & TG_HAS_LENGTH)) {
@@ -145,6 +145,6 @@ TG_INLINE bool tg_in_body(const struct tg_framing* framing) {
 // Stops gathering the facts of a request, perhaps in the middle of a line.
 TG_INLINE void tg_skim_from_here(struct tg_reader* reader) {
   const __u32 field = reader->framing.role % TG_ROLE_KEY;
-  reader->reading = TG_SKIM_REQUEST;
+  reader->skims = true;
   reader->framing.role = field <= TG_FIELD_UPGRADE ? field : 0;
 }

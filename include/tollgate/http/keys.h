@@ -110,7 +110,7 @@ TG_INLINE void tg_parameter_byte(const struct tg_vocabulary* vocabulary, struct 
   }
   if (head->mode == TG_IN_PARAMETER_NAME) {
     if (byte > ' ') {
-      tg_spell_byte(vocabulary, &head->spelling, byte);
+      tg_spell_exactly(vocabulary, &head->spelling, byte);
     }
   } else if (byte > ' ') {
     tg_key_bytes(&head->parameter, byte, 1);
@@ -138,8 +138,8 @@ TG_FUNCTION int tg_read_parameters(const struct tg_ruleset* rules, struct tg_rea
         tg_keep_parameter(head);
       }
       if (raw != separator) {
-        head->mode = TG_IGNORING;
-        return (int)reader->stop;
+        reader->malformed = true;  // servers differ on whether a fragment ends the query
+        return (int)at;
       }
       head->mode = TG_IN_PARAMETER_NAME;
       tg_begin_spelling(&rules->vocabulary, &head->spelling);

@@ -41,11 +41,12 @@ enum {
   TG_UPGRADES_TO_H2 = 1 << 6,
   TG_IS_HEAD = 1 << 7,
   TG_IS_CONNECT = 1 << 8,
-  TG_IS_PREAMBLE = 1 << 9,  // the "method" that opens HTTP/2 or the PROXY protocol
+  TG_IS_PREAMBLE = 1 << 9,  // of TLS, HTTP/2 or the PROXY protocol
   TG_IS_HTTP_1_0 = 1 << 10,
   TG_PAST_START_LINE = 1 << 11,
   TG_BARE_LINE_FEEDS = 1 << 12,
   TG_PAST_HEAD = 1 << 13,
+  TG_MAY_BE_PREAMBLE = 1 << 14,
 };
 
 // Where messages begin and end: all that a response needs.
@@ -110,6 +111,11 @@ struct tg_facts {
   __u8 has_authority;  // in the target, which then overrides Host
   __u8 is_forwarded;
   __u8 has_client;
+  // Servers differ on where such a request leads, so it meets the rules of every path or host.
+  __u8 has_odd_separator;
+  __u8 has_parent_segment;
+  __u8 has_two_hosts;
+  __u8 padding[5];
 };
 
 // A request's facts, and the parts of it that are still being read.
@@ -126,12 +132,8 @@ struct tg_head {
   struct tg_address_text address;
 };
 
-enum tg_reading {
-  TG_READ_REQUEST,
-  TG_SKIM_REQUEST,  // for its framing alone
-  TG_SKIM_RESPONSE,
-  TG_SKIM_BODILESS_RESPONSE,  // to HEAD
-};
+// Always a constant, so that each program has only its own side's code.
+enum tg_side { TG_REQUESTS, TG_RESPONSES };
 
 // The caller copies text into the window and calls tg_open_window.
 struct tg_reader {
@@ -139,15 +141,20 @@ struct tg_reader {
   __u64 end;
   __u64 stop;  // of the span that is being handed to one part's reader
   __u8 span_is_last;
-  __u8 reading;
+  __u8 skims;  // reads a request for its framing alone
+  __u8 answers_head;
   __u8 from_proxy;
   __u8 malformed;
-  __u8 padding[4];
+  __u8 padding[3];
   struct tg_framing framing;
   struct tg_head head;
 
   __u8 window[TG_WINDOW_ROOM + 8];
 };
+
+TG_INLINE bool tg_gathers_facts(const struct tg_reader* reader, enum tg_side side) {
+  return side == TG_REQUESTS && !reader->skims;
+}
 
 // Zeros end every scan, so that loops need no test for the end.
 TG_INLINE void tg_open_window(struct tg_reader* reader, __u64 length) {

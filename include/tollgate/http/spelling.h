@@ -1,4 +1,4 @@
-// Names that are read a byte at a time, in any case and with or without percent escapes.
+// Names that are read a byte at a time, with or without percent escapes.
 #pragma once
 
 #include "tollgate/http/reader.h"
@@ -11,10 +11,15 @@ TG_INLINE void tg_begin_spelling(const struct tg_vocabulary* vocabulary,
   *spelling = empty;
 }
 
+TG_INLINE void tg_spell_exactly(const struct tg_vocabulary* vocabulary,
+                                struct tg_spelling* spelling, __u64 byte) {
+  spelling->hash = tg_spell(vocabulary, spelling->hash, byte);
+  spelling->length++;
+}
+
 TG_INLINE void tg_spell_byte(const struct tg_vocabulary* vocabulary, struct tg_spelling* spelling,
                              __u64 byte) {
-  spelling->hash = tg_spell(vocabulary, spelling->hash, tg_lower(byte));
-  spelling->length++;
+  tg_spell_exactly(vocabulary, spelling, tg_lower(byte));
 }
 
 TG_INLINE __u32 tg_meaning_of(const struct tg_vocabulary* vocabulary,

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "tollgate/http/hostname.h"
-#include "tollgate/http/keys.h"
 
 // The modes of a target, after those of its query.
 enum {
@@ -25,10 +24,13 @@ TG_INLINE void tg_end_segment(const struct tg_vocabulary* vocabulary, struct tg_
                             : tg_meaning_of(vocabulary, spelling, TG_TERM_SEGMENT + facts->path);
     facts->path = child ? child : facts->path;
     facts->depth_past_path += !child;
-  } else if (spelling->length == 2 && facts->depth_past_path) {
-    facts->depth_past_path--;
   } else if (spelling->length == 2) {
-    facts->path = vocabulary->paths[tg_index(facts->path, TG_MAX_TERMS)].parent;
+    facts->has_parent_segment = true;
+    if (facts->depth_past_path) {
+      facts->depth_past_path--;
+    } else {
+      facts->path = vocabulary->paths[tg_index(facts->path, TG_MAX_TERMS)].parent;
+    }
   }
   tg_begin_spelling(vocabulary, &head->spelling);
 }
@@ -46,12 +48,16 @@ TG_FUNCTION int tg_read_origin(const struct tg_ruleset* rules, struct tg_head* h
     case TG_AFTER_FIRST_SLASH:
       return is_slash ? TG_IN_AUTHORITY : TG_IN_SEGMENT;
     case TG_IN_AUTHORITY:
+      if (byte == '@') {
+        tg_begin_spelling(&rules->vocabulary, &head->spelling);
+        return TG_IN_AUTHORITY;
+      }
       if (!is_slash && byte != '?' && byte != '#') {
-        tg_hostname_byte(&rules->vocabulary, head, byte);
+        tg_hostname_byte(&rules->vocabulary, &head->spelling, byte);
         return TG_IN_AUTHORITY;
       }
       head->facts.has_authority = head->spelling.length != 0;
-      tg_end_hostname(&rules->vocabulary, head);
+      head->facts.host_group = tg_end_hostname(&rules->vocabulary, &head->spelling);
       tg_begin_spelling(&rules->vocabulary, &head->spelling);
       return TG_IN_SEGMENT;
     default:
@@ -60,6 +66,25 @@ TG_FUNCTION int tg_read_origin(const struct tg_ruleset* rules, struct tg_head* h
       }
       return byte == ':' ? TG_AFTER_SCHEME : TG_IN_SCHEME;
   }
+}
+
+TG_INLINE bool tg_is_at_leaf(const struct tg_vocabulary* vocabulary, const struct tg_facts* facts) {
+  return facts->depth_past_path ||
+         !vocabulary->paths[tg_index(facts->path, TG_MAX_TERMS)].has_children;
+}
+
+// From a leaf of the tree, only a dot segment could lead anywhere else.
+TG_INLINE bool tg_has_plain_end(const struct tg_reader* reader, __u64 at) {
+  TG_NO_UNROLL
+  for (int turn = 0; turn < TG_STRIDE / 2 && at < reader->stop; turn++, at += 8) {
+    const __u64 word = tg_word(reader, at);
+    const __u64 plain =
+        tg_bytes_before(tg_mark(word, '.') | tg_mark(word, '%') | tg_mark(word, '?'));
+    if (plain < 8 && at + plain < reader->stop) {
+      return tg_byte(reader, at + plain) == '?';
+    }
+  }
+  return at >= reader->stop && reader->span_is_last;
 }
 
 TG_FUNCTION int tg_read_target(const struct tg_ruleset* rules, struct tg_reader* reader) {
@@ -78,7 +103,7 @@ TG_FUNCTION int tg_read_target(const struct tg_ruleset* rules, struct tg_reader*
       head->mode = tg_read_origin(rules, head, raw);
       if (head->mode != TG_IN_SEGMENT && at >= reader->stop) {
         // Some servers route "login" as "/login", and others refuse it.
-        reader->malformed |= !(reader->framing.said & TG_IS_CONNECT);
+        reader->malformed |= !(reader->framing.said & (TG_IS_CONNECT | TG_MAY_BE_PREAMBLE));
         return (int)at;
       }
       if (head->mode != TG_IN_SEGMENT) {
@@ -88,18 +113,34 @@ TG_FUNCTION int tg_read_target(const struct tg_ruleset* rules, struct tg_reader*
     const bool ends_path = raw == '?' || raw == '#';
     const __u64 byte = ends_path ? '/' : tg_unescape(&head->spelling, raw);
     if (byte == '/' || byte == '\\') {
+      head->facts.has_odd_separator |=
+          !ends_path && (raw != '/' || (!head->spelling.length && head->mode == TG_IN_SEGMENT &&
+                                        head->facts.path + head->facts.depth_past_path));
       tg_end_segment(vocabulary, head);
       head->mode = TG_IN_SEGMENT;
+      if (!ends_path && !vocabulary->reads_queries && tg_is_at_leaf(vocabulary, &head->facts)) {
+        at++;
+        break;
+      }
     } else if (TG_UNLIKELY(raw == ';')) {
+      head->facts.has_odd_separator = true;
       head->mode = TG_IN_SEGMENT_PARAMETERS;
-    } else if (byte != TG_NO_BYTE && head->mode == TG_IN_SEGMENT) {
+    } else if (byte != TG_NO_BYTE && byte >= ' ' && head->mode == TG_IN_SEGMENT) {
       head->spelling.dots += byte == '.';
       tg_spell_byte(vocabulary, &head->spelling, byte);
     }
     if (ends_path) {
+      // Some servers would look for the query in a fragment.
+      reader->malformed |= raw == '#' && at < reader->stop && vocabulary->reads_queries;
       head->mode = raw == '?' && vocabulary->reads_queries ? TG_IN_PARAMETER_NAME : TG_IGNORING;
       return (int)(head->mode == TG_IGNORING ? reader->stop : at + 1);
     }
+  }
+  if (head->mode == TG_IN_SEGMENT && !head->spelling.length && !head->spelling.escape &&
+      !vocabulary->reads_queries && tg_is_at_leaf(vocabulary, &head->facts) &&
+      tg_has_plain_end(reader, tg_unknown(at))) {
+    head->mode = TG_IGNORING;
+    return (int)reader->stop;
   }
   reader->span_is_last = false;  // the end has yet to be seen here
 

@@ -8,8 +8,8 @@
 struct tg_refusal {
   __u32 seconds;   // until a retry can succeed
   __u16 meter_id;  // of the rule with the longest wait
-  __u8 store_is_down;
-  __u8 may_be_leased;  // only strict rules refuse, and they have now asked for the token
+  __u16 reply_id;
+  __u64 may_be_leased;  // only strict rules refuse, and they have now asked for the token
 };
 
 struct tg_flow {
@@ -39,6 +39,10 @@ TG_INLINE void tg_group_by_connection(const struct tg_ruleset* rules,
   matches->count = 0;
   matches->watchers = 0;
   matches->groups[0] = rules->request_groups[request->flow.port];
+  if (!rules->vocabulary.names_endpoints) {
+    matches->groups[1] = matches->groups[2] = matches->groups[3] = matches->groups[0];
+    return;
+  }
   matches->groups[1] = rules->source_port_groups[request->flow.peer_port];
   matches->groups[2] = tg_address_group(&rules->sources, client);
   matches->groups[3] = tg_address_group(&rules->destinations, request->flow.destination);
@@ -55,6 +59,12 @@ TG_FUNCTION int tg_match_request(const struct tg_ruleset* rules, const struct tg
   matches->groups[4] = facts->method_group ? facts->method_group : vocabulary->other_method_group;
   matches->groups[5] = facts->host_group ? facts->host_group : vocabulary->other_host_group;
   matches->groups[6] = vocabulary->paths[tg_index(facts->path, TG_MAX_TERMS)].group;
+  if (TG_UNLIKELY(facts->has_two_hosts)) {
+    matches->groups[5] = vocabulary->unread_group;
+  }
+  if (TG_UNLIKELY(facts->has_parent_segment && facts->has_odd_separator)) {
+    matches->groups[6] = vocabulary->unread_group;
+  }
   tg_intersect(rules, matches, TG_MATCH_FIELDS);
   return 0;
 }
@@ -150,7 +160,7 @@ TG_INLINE void tg_note_refusal(struct tg_host* host, const struct tg_meter* mete
   if (seconds > refusal->seconds) {
     refusal->seconds = seconds;
     refusal->meter_id = tg_meter_id_of(charge->tag);
-    refusal->store_is_down = view->bypass != 0;
+    refusal->reply_id = view->bypass ? (__u16)TG_REPLY_STORE_IS_DOWN : refusal->meter_id;
   }
 }
 
@@ -166,6 +176,16 @@ TG_FUNCTION int tg_visit_request(struct tg_host* host, const struct tg_ruleset* 
   struct tg_charge* charge = &request->charge;
   if (!view || !tg_takes_part(meter, pass) || !tg_key_of_request(meter, request, &charge->key)) {
     return true;
+  }
+  // Browsers do send a cookie twice, so that only counts as a missing key.
+  if (TG_UNLIKELY(meter->key_source_bits & request->reader.head.facts.keys_in_doubt &
+                  ~rules->vocabulary.cookie_sources)) {
+    if (pass == TG_PASS_WATCH) {
+      return tg_count(meter, view, false, TG_SPEND);
+    }
+    const struct tg_refusal for_good = {~0U, (__u16)meter_id, TG_REPLY_TWO_KEYS};
+    request->refusal = for_good;
+    return false;
   }
   charge->tag = tg_tag_of(meter, meter_id, charge->key);
   charge->cost = meter->fixed_cost;

@@ -16,7 +16,10 @@ enum tg_phase {
   TG_CLOSING,     // tollgate speaks for the server, and then resets it
 };
 
-enum { TG_PIECES = 16, TG_PIECE_BYTES = 512, TG_SEATS = 16 };
+enum { TG_PIECES = 16, TG_SEATS = 16 };
+
+// A client that is served this often while its connection is lost is keeping it so.
+enum { TG_SUSPICION_PER_MISS = 4, TG_MOST_SUSPICION = 16 * TG_SUSPICION_PER_MISS };
 
 // Bytes that the parser has read and the server has yet to acknowledge.
 struct tg_piece {
@@ -51,7 +54,7 @@ struct tg_connection {
   // In ticks; 0 is "not since".
   __u32 server_idle_since;
   __u32 renewed_at;
-  __u32 lease_asked_at;
+  __u32 refusal_held_since;
   __u32 doubted_since;
   __u32 tenure;
 
@@ -74,6 +77,7 @@ struct tg_connection {
   __u8 server_disagrees;  // it has answered what was taken for a body
   __u8 has_said_close;
   __u8 fin_forged;
+  __u8 suspicion;
   __u8 first_piece;
   __u8 piece_count;
   __u16 upgrade;  // what the request that asked for one said, while its response is owed
@@ -115,11 +119,12 @@ enum tg_stream_counter {
 struct tg_streams {
   // Those with a rule, and those that still have altered connections.
   __u64 ports[TG_PORTS / 64];
-  __u64 piece_keys[TG_PIECE_BYTES / 8];
+  __u64 piece_keys[TG_WINDOW_ROOM / 8];
   __u64 mode;
   __u64 padding[7];
   __u64 counts[TG_STREAM_COUNTERS];
-  __u64 last_seated_at;  // in ticks, which user space cannot read by itself
+  __u64
+      tick_offset;  // from CLOCK_MONOTONIC in ticks to the tick count, which user space cannot read
 };
 
 TG_INLINE __u32 tg_sent_to_client(const struct tg_connection* connection) {
