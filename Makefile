@@ -4,13 +4,18 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
 CONFIGURE = CC=clang-19 CXX=clang++-19 cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
 BUILD_TARGET = cmake --build $(BUILD) --parallel $(shell nproc) --target
 
-.PHONY: all demo test campaign lint format bench clean configure-tests
+.PHONY: all install demo test campaign lint format bench clean configure-tests
 .NOTPARALLEL:
 
 all:
 	@scripts/install-deps build
 	@test -f $(BUILD)/build.ninja || $(CONFIGURE)
-	@$(BUILD_TARGET) tollgate
+	@$(BUILD_TARGET) tollgate tollgate_shared
+
+# The program, the library with its CMake and pkg-config files, and deploy/.
+PREFIX := /usr/local
+install: all
+	@cmake --install $(BUILD) --prefix $(PREFIX)
 
 configure-tests:
 	@scripts/install-deps build lab
@@ -22,6 +27,9 @@ demo: configure-tests
 
 test: configure-tests
 	@scripts/install-deps test
+	@test -x $(BUILD)/traefik/bin/traefik || ! command -v micromamba >/dev/null || \
+		micromamba create --quiet --yes --prefix $(CURDIR)/$(BUILD)/traefik -c conda-forge 'traefik>=3.7'
+	
 	@$(BUILD_TARGET) all
 	@$(AS_ROOT) ctest --test-dir $(BUILD) --parallel 2 --verbose
 

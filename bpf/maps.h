@@ -5,7 +5,7 @@
 
 #include <bpf/bpf_helpers.h>
 
-#include "tollgate/core/control.h"
+#include "tollgate/core/commons.h"
 #include "tollgate/core/match.h"
 #include "tollgate/core/slot.h"
 
@@ -80,5 +80,15 @@ struct memo_set {
 struct {
   SHARED_ARRAY(struct memo_set, MEMO_KINDS* MEMO_SETS);
 } tg_memos SEC(".maps");
+
+// Apart from the controls, which the library's users can write.
+struct {
+  SHARED_ARRAY(__u64[4], 1);
+} tg_memo_salt SEC(".maps");
+
+// No program uses this. It is here to be pinned, so that it outlasts the daemon as their counts do.
+struct {
+  SHARED_ARRAY(struct tg_tallies, 1);
+} tg_tallies SEC(".maps");
 
 TG_INLINE void* map_entry(void* map, __u32 index) { return bpf_map_lookup_elem(map, &index); }

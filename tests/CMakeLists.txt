@@ -11,7 +11,8 @@ sources_of(lab)
 file(GLOB traffic CONFIGURE_DEPENDS web/*.cpp)
 add_library(lab STATIC ${sources} ${traffic} capture/capture.cpp sim/simulator.cpp sim/load.cpp)
 target_include_directories(lab PUBLIC .)
-target_compile_definitions(lab PUBLIC TOLLGATE_PROGRAM="$<TARGET_FILE:tollgate>")
+target_compile_definitions(lab PUBLIC TOLLGATE_PROGRAM="$<TARGET_FILE:tollgate>"
+                           TOLLGATE_SOURCE="${PROJECT_SOURCE_DIR}")
 target_link_libraries(lab PUBLIC tollgate_daemon references_skeleton PkgConfig::pcap)
 
 foreach(tool demo bench campaign)
@@ -20,6 +21,9 @@ foreach(tool demo bench campaign)
   target_link_libraries(${tool} PRIVATE lab)
   add_dependencies(${tool} tollgate)
 endforeach()
+
+# It times the library as users link it.
+set_property(TARGET bench PROPERTY LINK_LIBRARIES tollgate_shared lab)
 
 function(add_suite name main)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*_test.cpp)
@@ -34,10 +38,9 @@ add_library(isolated_main OBJECT support/isolated_main.cpp)
 target_link_libraries(isolated_main PRIVATE lab)
 add_suite(unit GTest::gtest_main)
 add_suite(kernel isolated_main)
-target_compile_definitions(kernel_tests PRIVATE
-                           TOLLGATE_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
 add_suite(sim isolated_main)
 add_suite(e2e isolated_main)
+add_dependencies(e2e_tests tollgate_shared)
 # It measures rates in real time.
 set_tests_properties(e2e PROPERTIES RUN_SERIAL ON)
 

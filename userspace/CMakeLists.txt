@@ -20,9 +20,21 @@ add_folder(fleet tollgate_leases tollgate_redis)
 file(GLOB scripts CONFIGURE_DEPENDS fleet/*.lua)
 embed_lua(tollgate_fleet fleet/scripts.h ${scripts})
 add_folder(http tollgate_base)
-add_folder(daemon tollgate_kernel tollgate_fleet tollgate_http PkgConfig::prometheus)
+add_folder(library tollgate_plane)
+add_folder(check tollgate_library tollgate_http)
+add_folder(daemon tollgate_kernel tollgate_fleet tollgate_check PkgConfig::prometheus)
 
 file(GLOB sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(tollgate ${sources})
 target_link_libraries(tollgate PRIVATE tollgate_daemon CLI11::CLI11)
 set_target_properties(tollgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# The library as users link it, with nothing visible but its two headers.
+add_library(tollgate_shared SHARED $<TARGET_OBJECTS:tollgate_library>)
+target_link_libraries(tollgate_shared PRIVATE tollgate_plane)
+target_link_options(tollgate_shared PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
+target_compile_features(tollgate_shared INTERFACE cxx_std_20)
+target_include_directories(tollgate_shared INTERFACE $<INSTALL_INTERFACE:include>)
+set_target_properties(tollgate_shared PROPERTIES OUTPUT_NAME tollgate EXPORT_NAME tollgate
+                      VERSION ${PROJECT_VERSION} SOVERSION 0 LINKER_LANGUAGE CXX
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -40,6 +40,13 @@ std::vector<double> compare(int rounds, const std::vector<std::function<double()
   return medians;
 }
 
+std::vector<double> medians(int rounds, const std::vector<std::function<double()>>& contenders) {
+  std::vector<std::function<double()>> after_nothing = {[] { return 0.0; }};
+  after_nothing.insert(after_nothing.end(), contenders.begin(), contenders.end());
+  const std::vector<double> figures = compare(rounds, after_nothing);
+  return {figures.begin() + 1, figures.end()};
+}
+
 Fd attach_pass_only(const lab::Machine& machine, XdpMode mode) {
   const lab::Inside inside(machine.netns);
   return lab::References().pass_all_on("eth0", mode);

@@ -14,6 +14,8 @@ void time_programs(const std::string& filter);
 void time_over_veth();
 void time_requests(const std::string& filter);
 void time_transfers();
+void time_library(const std::string& filter);
+void time_service();
 void measure_capacity();
 void measure_daemons();
 void measure_redis_load();
@@ -25,6 +27,9 @@ void use_every_cpu();
 // Runs the contenders in turn, round after round, so that drift touches all alike. Each returns
 // what it measured. The result is each one's median excess over the first, and the first's median.
 std::vector<double> compare(int rounds, const std::vector<std::function<double()>>& contenders);
+
+// The same, but each one's own figure.
+std::vector<double> medians(int rounds, const std::vector<std::function<double()>>& contenders);
 
 // Attaches a program that only passes to the machine's eth0.
 Fd attach_pass_only(const lab::Machine& machine, XdpMode mode);

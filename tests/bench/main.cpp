@@ -1,5 +1,4 @@
-// Usage: bench [programs [CASE] | veth | requests [CASE] | transfers | capacity | daemons | redis |
-// accuracy [CASE]]
+// Usage: bench [PART [CASE]]
 
 #include "bench/bench.h"
 
@@ -12,6 +11,8 @@ int main(int argc, char** argv) try {
       {"veth", time_over_veth},
       {"requests", [&] { time_requests(filter); }},
       {"transfers", time_transfers},
+      {"library", [&] { time_library(filter); }},
+      {"service", time_service},
       {"capacity", measure_capacity},
       {"daemons", measure_daemons},
       {"redis", measure_redis_load},

@@ -23,10 +23,6 @@ constexpr const char* kLuaModules =
     "load_module /usr/lib/nginx/modules/ndk_http_module.so;\n"
     "load_module /usr/lib/nginx/modules/ngx_http_lua_module.so;";
 
-constexpr const char* kCounter =
-    "local n = redis.call('INCR', KEYS[1]) if n == 1 then redis.call('EXPIRE', KEYS[1], 3600) end "
-    "return n";
-
 constexpr const char* kHaproxySections = R"(frontend api
  bind :8083
  stick-table type string len 16 size 2m expire 1h store http_req_rate(1h)
@@ -44,7 +40,8 @@ Peers::Peers(bool refusing) {
   servers_.push_back(lab::WebServer::nginx(
       kLimitReq,
       fmt::format(kNginx, refusing ? "1r/m" : "1000000r/s", refusing ? "" : "burst=1000000 nodelay",
-                  redis_->socket_path(), redis_->call({"SCRIPT", "LOAD", kCounter}).text(), most),
+                  redis_->socket_path(), redis_->call({"SCRIPT", "LOAD", kCounterScript}).text(),
+                  most),
       kLuaModules));
   servers_.push_back(lab::WebServer::haproxy(kHaproxy, fmt::format(kHaproxySections, most)));
   sides.add(redis_->process().pid());

@@ -7,6 +7,10 @@
 
 namespace tollgate::bench {
 
+constexpr const char* kCounterScript =
+    "local n = redis.call('INCR', KEYS[1]) if n == 1 then redis.call('EXPIRE', KEYS[1], 3600) end "
+    "return n";
+
 class Peers {
  public:
   // Each then refuses a key's second request, or else allows all.

@@ -57,11 +57,7 @@ std::vector<double> costs(const std::vector<Contender>& contenders, const Worklo
       return cost_per_request(contenders[i].sides, contenders[i].url, workload, refused);
     });
   }
-  std::vector<double> medians = compare(kRounds, runs);
-  for (size_t i = 1; i < medians.size(); ++i) {
-    medians[i] += medians[0];
-  }
-  return medians;
+  return medians(kRounds, runs);
 }
 
 void time_refusals(const std::string& name, const Workload& workload) {

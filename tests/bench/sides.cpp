@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <fstream>
+#include <numeric>
 #include <set>
 
 namespace tollgate::bench {
@@ -14,6 +15,15 @@ void move_to_cpu(pid_t task, int cpu) {
   CPU_ZERO(&cpus);
   CPU_SET(cpu, &cpus);
   check(::sched_setaffinity(task, sizeof(cpus), &cpus), "move task {} to CPU {}", task, cpu);
+}
+
+std::vector<pid_t> threads_of(pid_t process) {
+  std::vector<pid_t> threads;
+  for (const auto& task :
+       std::filesystem::directory_iterator(fmt::format("/proc/{}/task", process))) {
+    threads.push_back(std::stoi(task.path().filename()));
+  }
+  return threads;
 }
 
 std::set<pid_t> napi_threads() {
@@ -57,19 +67,23 @@ Sides::Sides(const lab::Machine& machine) {
 }
 
 void Sides::add(pid_t process) {
-  move_to_cpu(process, kServerCpu);
+  for (const pid_t thread : threads_of(process)) {
+    move_to_cpu(thread, kServerCpu);
+  }
   server_tasks_.push_back(process);
 }
 
 Nanos Sides::server_time() const {
+  return std::transform_reduce(server_tasks_.begin(), server_tasks_.end(), Nanos{0}, std::plus(),
+                               running_time);
+}
+
+Nanos running_time(pid_t process) {
   Nanos total = 0;
-  for (const pid_t process : server_tasks_) {
-    for (const auto& task :
-         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", process))) {
-      Nanos running = 0;
-      std::ifstream(task.path() / "schedstat") >> running;
-      total += running;
-    }
+  for (const pid_t thread : threads_of(process)) {
+    Nanos running = 0;
+    std::ifstream(fmt::format("/proc/{}/task/{}/schedstat", process, thread)) >> running;
+    total += running;
   }
   return total;
 }

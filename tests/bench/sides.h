@@ -10,6 +10,9 @@ namespace tollgate::bench {
 constexpr int kClientCpu = 0;
 constexpr int kServerCpu = 1;
 
+// Of all of its threads, to the nanosecond.
+Nanos running_time(pid_t process);
+
 class Sides {
  public:
   // After any XDP program has been attached.

@@ -76,11 +76,11 @@ void time_transfers() {
     gigabits_per_second(subject.node(), true, true);
     for (const bool is_upload : {true, false}) {
       const std::vector<double> rates =
-          compare(9, {[&] { return gigabits_per_second(plain, is_upload, false); },
+          medians(9, {[&] { return gigabits_per_second(plain, is_upload, false); },
                       [&] { return gigabits_per_second(subject.node(), is_upload, false); },
                       [&] { return gigabits_per_second(subject.node(), is_upload, true); }});
       fmt::print("| {}, {} | {:.1f} | {:.1f} | {:.1f} |\n", is_upload ? "upload" : "download", name,
-                 rates[0], rates[0] + rates[1], rates[0] + rates[2]);
+                 rates[0], rates[1], rates[2]);
     }
   }
 }

@@ -26,9 +26,9 @@ function request()
   if in_order and sent > keys + 1000 then os.exit(0) end
   return before .. (10000000 + (in_order and sent % keys or math.random(keys) - 1)) .. after
 end
-function done(summary, latency)
+function done(summary)
   local errors = summary.errors
-  io.write("\nresult ", summary.requests, " ", errors.status, " ", latency:percentile(99), " ",
+  io.write("\nresult ", summary.requests, " ", errors.status, " ", 
            errors.connect + errors.read + errors.write + errors.timeout, "\n")
 end
 )";
@@ -49,8 +49,7 @@ Run run_wrk(const std::string& url, const Workload& workload, bool each_key_once
   double errors = 0;
   const size_t result = outcome.out.find("\nresult ");
   if (result != std::string::npos) {
-    std::istringstream(outcome.out.substr(result + 8)) >> run.requests >> run.refused >>
-        run.p99_microseconds >> errors;
+    std::istringstream(outcome.out.substr(result + 8)) >> run.requests >> run.refused >> errors;
   }
   if (outcome.code != 0 || errors > 0 || (result == std::string::npos) != each_key_once) {
     throw Error("wrk failed on {}: {}{}", url, outcome.out, outcome.err);

@@ -14,7 +14,6 @@ struct Workload {
 struct Run {
   double requests = 0;
   double refused = 0;
-  double p99_microseconds = 0;
 };
 
 // For a second, with keys at random, or else until each key has been sent once.

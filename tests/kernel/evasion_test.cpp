@@ -169,7 +169,7 @@ TEST_F(Evasion, AShadowOrPausedRuleChangesNothing) {
 }
 
 TEST_F(Captures, GiveTsharksRequestCounts) {
-  const std::filesystem::path folder = TOLLGATE_SHARED_DATA "/captures";
+  const std::filesystem::path folder = TOLLGATE_SOURCE "/../shared/data/captures";
   if (!std::filesystem::exists(folder)) {
     GTEST_SKIP() << "the public captures are not at " << folder;
   }

@@ -136,7 +136,7 @@ TEST_F(Verdicts, ADatagramsBytesCountHoweverItsFragmentsAreDelayedOrDisguised) {
 }
 
 TEST_F(Verdicts, PublicCapturesHoldTheConnectionsThatTsharkFinds) {
-  const std::filesystem::path folder = TOLLGATE_SHARED_DATA "/captures";
+  const std::filesystem::path folder = TOLLGATE_SOURCE "/../shared/data/captures";
   if (!std::filesystem::exists(folder)) {
     GTEST_SKIP() << "there is no " << folder;
   }

@@ -19,9 +19,9 @@ class Poller {
   }
 
   // Waits a little, and calls `serve` with the id of each socket that has news.
-  void poll(const auto& serve) const {
+  void poll(const auto& serve, int milliseconds = 20) const {
     std::array<epoll_event, 256> events{};
-    const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 20);
+    const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), milliseconds);
     for (int i = 0; i < count; ++i) {
       serve(uint64_t{events.at(static_cast<size_t>(i)).data.u64});
     }

@@ -8,6 +8,8 @@ namespace tollgate::lab {
 
 class WebServer {
  public:
+  // Returns once something listens on the port.
+  WebServer(uint16_t port, const std::vector<std::string>& command);
   // `http` goes into the block of that name, and `main` above it.
   static WebServer nginx(uint16_t port, const std::string& http, const std::string& main = "");
   // `sections` follow the defaults.
@@ -17,9 +19,6 @@ class WebServer {
   [[nodiscard]] Process& process() const { return *process_; }
 
  private:
-  // Returns once something listens on the port.
-  WebServer(uint16_t port, const std::vector<std::string>& command);
-
   std::unique_ptr<Process> process_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -42,6 +43,10 @@ class Fd {
   int fd_ = -1;
 };
 
+inline Fd duplicate(int fd) {
+  return Fd(check(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "duplicate a descriptor"));
+}
+
 // An array in shared memory: a BPF map or a memfd, with the descriptor that names it.
 template <typename T>
 class Mapped {
@@ -49,16 +54,22 @@ class Mapped {
   Mapped() = default;
   Mapped(Fd fd, size_t count) : fd_(std::move(fd)) {
     const size_t bytes = count * sizeof(T);
-    void* data = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd_.get(), 0);
+    void* data = ::mmap(nullptr, bytes, std::is_const_v<T> ? PROT_READ : PROT_READ | PROT_WRITE,
+                        MAP_SHARED, fd_.get(), 0);
     check(data == MAP_FAILED ? -1 : 0, "map {} bytes", bytes);
     data_ = {static_cast<T*>(data), Unmap{bytes}};
   }
 
   static Mapped anonymous(size_t count) {
-    Fd fd(check(::memfd_create("tollgate", MFD_CLOEXEC), "create shared memory"));
+    Fd fd(
+        check(::memfd_create("tollgate", MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory"));
     check(::ftruncate(fd.get(), static_cast<off_t>(count * sizeof(T))), "size shared memory");
     return {std::move(fd), count};
   }
+
+  [[nodiscard]] Mapped again() const { return {duplicate(fd()), all().size()}; }
+  // Fixes a memfd's size. A BPF map needs none and takes none.
+  void seal() const { ::fcntl(fd(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL); }
 
   [[nodiscard]] T* get() const { return data_.get(); }
   T* operator->() const { return get(); }
@@ -70,7 +81,7 @@ class Mapped {
  private:
   struct Unmap {
     size_t bytes;
-    void operator()(T* data) const { ::munmap(data, bytes); }
+    void operator()(T* data) const { ::munmap(const_cast<std::remove_const_t<T>*>(data), bytes); }
   };
 
   Fd fd_;

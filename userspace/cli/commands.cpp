@@ -11,6 +11,7 @@
 #include "daemon/status.h"
 #include "http/client.h"
 #include "kernel/hooks.h"
+#include "plane/commons.h"
 #include "plane/plane.h"
 #include "rules/parse.h"
 
@@ -58,12 +59,6 @@ RuleFile parse_installable(const std::string& text, const std::filesystem::path&
   } catch (const Error& error) {
     throw Error("{}: {}", file.string(), error.what());
   }
-  for (const Rule& rule : rules.rules) {
-    if (!rule.at_nic) {
-      fmt::print(stderr, "tollgate: warning: {} is not enforced: {}\n", rule.name,
-                 kWhyNotWithoutPort);
-    }
-  }
   return rules;
 }
 
@@ -109,7 +104,7 @@ void show_status(const Invocation& invocation) {
 // Goes straight to the kernel, so that it works when the daemon is dead or stuck.
 void set_paused(const Invocation& invocation, const std::string& rule, bool paused) {
   const StateDir state(invocation.state_dir);
-  const Fd lock = state.exists() ? state.lock_pauses() : Fd();
+  Fd lock = state.exists() ? state.lock_pauses() : Fd();
   const PinnedState kernel{Pins(state.path())};
   const std::vector<std::string> names = names_in_force(state, kernel);
   Pauses pauses = state.load_pauses();
@@ -121,12 +116,17 @@ void set_paused(const Invocation& invocation, const std::string& rule, bool paus
   if (kernel.rules) {
     apply_pauses(pauses, *kernel.rules);
   }
+  pause_in_directory(state.directory_path(), pauses);
   try {
     state.create();
     state.save(pauses);
   } catch (const Error& error) {
     throw Error("{}{}", kernel.rules ? "done, but only until the rules are next loaded: " : "",
                 error.what());
+  }
+  lock = Fd();
+  if (!kernel.rules) {
+    http_request(state.socket_path(), {"POST", "/v1/reload-pauses"}, kPatience);
   }
   json now_paused = json::array();
   std::ranges::copy_if(names, std::back_inserter(now_paused),
@@ -150,6 +150,8 @@ void detach(const Invocation& invocation) {
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
   }
+  // Programs that link the library go on by themselves, and must stop refusing.
+  pause_in_directory(state.directory_path(), {.all = true});
   Hooks::remove_all(pins);
   state.forget();
   report(invocation, {{"detached", attached}, {"daemon_stopped", stopped}},

@@ -31,6 +31,16 @@ void add_run_options(CLI::App& command, RunArguments& run) {
       ->capture_default_str();
   command.add_option("--metrics", run.metrics, "Serve /metrics, /healthz and /readyz")
       ->type_name("ADDR:PORT");
+  CLI::Option* check =
+      command
+          .add_option("--check", run.check, "Serve /check and /v1/allow, here or on a Unix socket")
+          ->type_name("ADDR:PORT|PATH");
+  command.add_option("--check-threads", run.check_threads, "On this many cores")
+      ->check(CLI::Range(1, 256))
+      ->needs(check)
+      ->capture_default_str();
+  command.add_option("--group", run.group, "Who may use the library, and --check's Unix socket")
+      ->type_name("NAME");
   CLI::Option* redis =
       command.add_option("--redis", run.redis, "Share limits through redis://HOST:PORT")
           ->type_name("URL");
@@ -46,7 +56,7 @@ void add_run_options(CLI::App& command, RunArguments& run) {
 }
 
 void start_logging() {
-  spdlog::set_default_logger(spdlog::stderr_color_st("tollgate"));
+  spdlog::set_default_logger(spdlog::stderr_color_mt("tollgate"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$ %v", spdlog::pattern_time_type::utc);
 }
 

@@ -1,18 +1,19 @@
 #include "cli/run_arguments.h"
 
+#include <grp.h>
+
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/files.h"
 #include "base/text.h"
+#include "plane/tables.h"
 #include "rules/quantity.h"
 
 namespace tollgate {
 namespace {
 
 constexpr size_t kFewestKeys = 1000;
-// The table is one BPF array, which the kernel caps at 4 GB.
-constexpr size_t kMostKeys = 100'000'000;
 constexpr size_t kMostConnections = 1'000'000;
 
 // An editor's final newline or byte order mark is not part of a secret.
@@ -32,6 +33,25 @@ void fill_from_environment(std::string& value, const char* name) {
   if (const char* found = ::secure_getenv(name); found != nullptr && value.empty()) {
     value = found;
   }
+}
+
+Endpoint parse_listener(std::string_view text) {
+  const bool is_unix = text.starts_with("unix:");
+  if (!is_unix && !text.starts_with('/') && !text.starts_with("./")) {
+    return parse_endpoint(text);
+  }
+  return {std::filesystem::absolute(text.substr(is_unix ? 5 : 0)).lexically_normal()};
+}
+
+gid_t find_group(const std::string& name) {
+  std::vector<char> room(1 << 20);
+  group entry{};
+  group* found = nullptr;
+  ::getgrnam_r(name.c_str(), &entry, room.data(), room.size(), &found);
+  if (found == nullptr && !std::ranges::all_of(name, [](char c) { return c >= '0' && c <= '9'; })) {
+    throw Error("there is no group {}; make it with `groupadd --system`", quote(name));
+  }
+  return found != nullptr ? found->gr_gid : parse_number(name, "group", 0, ~0U - 1);
 }
 
 FleetOptions fleet_options(const RunArguments& arguments) {
@@ -71,6 +91,13 @@ DaemonOptions to_options(const RunArguments& arguments, const std::filesystem::p
   }
   if (!arguments.metrics.empty()) {
     options.metrics = parse_endpoint(arguments.metrics);
+  }
+  if (!arguments.check.empty()) {
+    options.check = parse_listener(arguments.check);
+    options.check_threads = arguments.check_threads;
+  }
+  if (!arguments.group.empty()) {
+    options.group = find_group(arguments.group);
   }
   if (!arguments.redis.empty()) {
     options.fleet = fleet_options(arguments);

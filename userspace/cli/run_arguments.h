@@ -12,6 +12,9 @@ struct RunArguments {
   std::string max_keys = std::to_string(kDefaultMaxKeys);
   std::string max_connections = std::to_string(kDefaultMaxConnections);
   std::string metrics;
+  std::string check;
+  size_t check_threads = 1;
+  std::string group;
   std::string redis;
   std::string redis_password_file;
   std::string redis_ca_file;

@@ -7,7 +7,7 @@
 
 #include "base/crypto.h"
 #include "base/files.h"
-#include "daemon/host.h"
+#include "daemon/gateways.h"
 #include "daemon/rule_source.h"
 #include "fleet/rule_store.h"
 #include "http/server.h"
@@ -15,8 +15,6 @@
 
 namespace tollgate {
 namespace {
-
-constexpr const char* kJson = "application/json";
 
 Fd take_over(const StateDir& state) {
   state.create();
@@ -74,6 +72,11 @@ class Daemon {
     } else {
       Controller::go_alone(host_->plane(), monotonic_now());
     }
+    gateways_->open(*host_, [this] {
+      if (syncer_) {
+        syncer_->wake();
+      }
+    });
   }
 
   void run() {
@@ -86,13 +89,14 @@ class Daemon {
  private:
   void listen() {
     if (options_.metrics) {
-      serve_http(io_, *options_.metrics, 0, std::bind_front(&Daemon::serve_metrics, this));
+      serve_http(*options_.metrics, {}, {{io_, std::bind_front(&Daemon::serve_metrics, this)}});
     }
     ::unlink(state_.socket_path().c_str());
     const mode_t mask = ::umask(0177);
-    serve_http(io_, {state_.socket_path()}, kMaxRuleFileBytes,
-               std::bind_front(&Daemon::serve_admin, this));
+    serve_http({state_.socket_path()}, {kMaxRuleFileBytes},
+               {{io_, std::bind_front(&Daemon::serve_admin, this)}});
     ::umask(mask);
+    gateways_.emplace(io_, options_, state_);
   }
 
   Status status() {
@@ -170,7 +174,7 @@ class Daemon {
     }
   }
 
-  Task<Response> serve_metrics(Request request) {
+  Task<Response> serve_metrics(const Request& request) {
     if (request.method != "GET" && request.method != "HEAD") {
       co_return Response{405, "use GET\n"};
     }
@@ -186,7 +190,7 @@ class Daemon {
     co_return Response{404, "try /metrics, /healthz or /readyz\n"};
   }
 
-  Task<Response> serve_admin(Request request) {
+  Task<Response> serve_admin(Request& request) {
     const std::string route = request.method + " " + request.path;
     if (route == "GET /v1/status") {
       co_return Response{200, status_json(status()), kJson};
@@ -196,6 +200,10 @@ class Daemon {
     }
     if (route == "PUT /v1/rules" || route == "GET /v1/rules") {
       co_return Response{200, rules_json(host_->rules()), kJson};
+    }
+    if (route == "POST /v1/reload-pauses") {
+      host_->pause(state_.load_pauses());
+      co_return Response{200, "{}\n", kJson};
     }
     if (route == "POST /v1/detach") {
       host_->detach();
@@ -262,6 +270,7 @@ class Daemon {
   asio::signal_set signals_{io_, SIGHUP, SIGINT, SIGTERM};
   std::unique_ptr<Syncer> syncer_;
   std::unique_ptr<RuleStore> rule_store_;
+  std::optional<Gateways> gateways_;
 };
 
 }  // namespace

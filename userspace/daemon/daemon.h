@@ -25,6 +25,9 @@ struct DaemonOptions {
   size_t max_keys = kDefaultMaxKeys;
   size_t max_connections = kDefaultMaxConnections;
   std::optional<Endpoint> metrics;
+  std::optional<Endpoint> check;
+  size_t check_threads = 1;
+  std::optional<gid_t> group;
   std::optional<FleetOptions> fleet;
 };
 

@@ -8,11 +8,21 @@
 
 namespace tollgate {
 
+namespace {
+
+// After this long without a sign of the daemon, the library looks for another.
+constexpr Nanos kAliveFor = 1500 * kMillisecond;
+
+}  // namespace
+
 Host::Host(const DaemonOptions& options, const StateDir& state, RuleFile rules)
     : state_(state),
       pins_(state.path()),
       tables_(make_tables(options)),
+      commons_(kernel_ != nullptr ? kernel_->tallies() : Mapped<tg_tallies>::anonymous(1),
+               state.directory_path()),
       plane_(*tables_, monotonic_now, secret_random),
+      has_check_service_(options.check.has_value()),
       rules_(std::move(rules)) {
   if (kernel_ == nullptr) {
     install_in_plane(rules_);
@@ -57,6 +67,11 @@ void Host::install_in_plane(const RuleFile& rules) {
   // `pause` writes to the rule set that is in force, so it must not come during the swap.
   const Fd lock = state_.lock_pauses();
   plane_.install(rules, state_.load_pauses());
+  commons_.publish(*tables_->rules);
+  commons_.stay_alive_until(monotonic_now() + kAliveFor);
+  if (on_rules_installed) {
+    on_rules_installed(rules);
+  }
 }
 
 void Host::warn_of_idle_rules() const {
@@ -101,6 +116,7 @@ bool Host::look_after() {
   if (hooks_ && !pins_.exist()) {
     return false;
   }
+  commons_.stay_alive_until(monotonic_now() + kAliveFor);
   if (hooks_) {
     hooks_->look_after();
     warn_of_unread_connections();
@@ -122,16 +138,33 @@ void Host::warn_of_unread_connections() {
   }
 }
 
-void Host::detach() const { Hooks::remove_all(pins_); }
+void Host::pause(const Pauses& pauses) {
+  const Fd lock = state_.lock_pauses();
+  apply_pauses(pauses, *tables_->rules);
+  commons_.publish(*tables_->rules);
+}
+
+void Host::detach() {
+  pause({.all = true});
+  Hooks::remove_all(pins_);
+}
+
+Host::~Host() { commons_.stay_alive_until(0); }
 
 bool Host::is_ready() const {
   return !hooks_ || std::ranges::count(hooks_->attachments(), 0, &Attachment::index) == 0;
 }
 
 std::string Host::why_not_enforced(const Rule& rule) const {
-  if (!rule.at_nic) {
-    return std::string(kWhyNotWithoutPort);
+  const Counts asked = commons_.counts(plane_.meter_id(rule.name).value_or(0));
+  if ((rule.at_check && has_check_service_) || asked != Counts{}) {
+    return "";
   }
+  return rule.at_nic ? why_not_at_nic()
+                     : "the daemon has no --check, and no program has asked about it";
+}
+
+std::string Host::why_not_at_nic() const {
   if (!hooks_) {
     return "the daemon has no --interface";
   }
@@ -150,7 +183,8 @@ Status Host::status() {
                 .connections = hooks_ ? hooks_->connection_counts() : std::nullopt};
   for (const Rule& rule : rules_.rules) {
     const uint16_t id = plane_.meter_id(rule.name).value_or(0);
-    const Counts read = tables_->counts(id);
+    Counts read = tables_->counts(id);
+    std::ranges::transform(read, commons_.counts(id), read.begin(), std::plus());
     // A refund takes back an `allowed`, and Prometheus would read any fall as a restart.
     Counts& shown = counts_[id];
     const uint64_t evictions_before = shown[TG_COUNT_EVICTIONS];

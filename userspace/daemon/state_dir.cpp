@@ -87,12 +87,18 @@ Fd StateDir::lock_pauses() const {
   return lock;
 }
 
-std::string StateDir::socket_path() const {
+std::string StateDir::socket_path(std::string_view name) const {
   if (!directory_) {
     directory_ = Fd(
         check(::open(path_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC), "open {}", path_.string()));
   }
-  return fmt::format("/proc/self/fd/{}/control.sock", directory_.get());
+  return fmt::format("/proc/self/fd/{}/{}", directory_.get(), name);
+}
+
+void StateDir::let_pass(gid_t group) const {
+  check(::chown(path_.c_str(), -1, group), "give {} to its group", path_.string());
+  fs::permissions(path_, fs::perms::group_read | fs::perms::group_write, fs::perm_options::remove);
+  fs::permissions(path_, fs::perms::group_exec, fs::perm_options::add);
 }
 
 Pauses StateDir::load_pauses() const {
@@ -126,6 +132,7 @@ void StateDir::save(const SavedRules& rules) const {
 void StateDir::forget() const {
   fs::remove(path_ / kPausesFile);
   fs::remove(path_ / kRulesFile);
+  fs::remove(directory_path());
 }
 
 }  // namespace tollgate

@@ -32,7 +32,11 @@ class StateDir {
   // Serialises changes to the pauses, which the CLI makes without the daemon.
   [[nodiscard]] Fd lock_pauses() const;
   // Short enough for a socket address however deep the directory is. Valid while this lives.
-  [[nodiscard]] std::string socket_path() const;
+  [[nodiscard]] std::string socket_path(std::string_view name = "control.sock") const;
+  // The rules as the library reads them.
+  [[nodiscard]] std::filesystem::path directory_path() const { return path_ / "directory"; }
+  // Lets the group reach the files that it is given, and list none.
+  void let_pass(gid_t group) const;
 
   [[nodiscard]] Pauses load_pauses() const;
   void save(const Pauses& pauses) const;

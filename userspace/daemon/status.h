@@ -11,9 +11,6 @@
 
 namespace tollgate {
 
-constexpr std::string_view kWhyNotWithoutPort =
-    "it has no port for the NIC to watch, and this version has no check service";
-
 struct RuleStatus {
   const Rule* rule;
   bool paused;

@@ -145,7 +145,7 @@ Task<> Syncer::answer_doorbell() {
   for (;;) {
     co_await doorbell.async_wait(asio::posix::stream_descriptor::wait_read, asio::use_awaitable);
     tables.silence_doorbell();
-    pump_alarm_.cancel();
+    wake();
   }
 }
 

@@ -24,6 +24,8 @@ class Syncer {
 
   // Also called when an announcement may have been missed.
   std::function<void()> on_rules_announced = [] {};
+  // For a decision outside the kernel that has news.
+  void wake() { pump_alarm_.cancel(); }
 
  private:
   Task<> follow_topology();

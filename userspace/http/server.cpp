@@ -1,82 +1,29 @@
 #include "http/server.h"
 
 #include <boost/asio/detached.hpp>
-#include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/local/stream_protocol.hpp>
-#include <boost/beast/core/basic_stream.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http.hpp>
 
 #include "base/error.h"
+#include "http/conversation.h"
 
 namespace tollgate {
 namespace {
 
-namespace beast = boost::beast;
-namespace http = beast::http;
-using asio::use_awaitable;
 using Generic = asio::generic::stream_protocol;
 using Acceptor = asio::basic_socket_acceptor<Generic>;
+using Rooms = std::vector<std::pair<asio::io_context*, std::shared_ptr<Room>>>;
 
-constexpr std::chrono::seconds kPatience(30);
-// Scrapers must not be able to take the descriptors that Redis and the CLI need.
-constexpr long kMostConnections = 256;
-
-struct Service {
-  size_t max_body_bytes;
-  Handler handler;
-};
-
-Task<Response> answer(const Service& service, http::request<http::string_body>& request) {
-  const std::string target(request.target());
-  try {
-    co_return co_await service.handler({std::string(request.method_string()),
-                                        target.substr(0, target.find('?')),
-                                        std::move(request.body())});
-  } catch (const std::runtime_error& error) {
-    co_return Response{400, describe_error(error) + "\n"};
-  }
-}
-
-Task<> converse(Generic::socket socket, std::shared_ptr<const Service> service) {
-  beast::basic_stream<Generic> stream(std::move(socket));
-  beast::flat_buffer buffer;
-  for (bool keep_alive = true; keep_alive;) {
-    http::request_parser<http::string_body> parser;
-    parser.body_limit(service->max_body_bytes);
-    stream.expires_after(kPatience);
+Task<> accept_forever(Acceptor acceptor, Rooms rooms) {
+  for (size_t turn = 0;; ++turn) {
+    const auto& [io, room] = rooms[turn % rooms.size()];
     ErrorCode error;
-    co_await http::async_read(stream, buffer, parser, asio::redirect_error(use_awaitable, error));
-    if (error == http::error::end_of_stream || error == beast::error::timeout) {
-      break;
-    }
-    Response result{error == http::error::body_limit ? 413U : 400U, error.message() + "\n"};
-    if (!error) {
-      result = co_await answer(*service, parser.get());
-    }
-    keep_alive = !error && parser.get().keep_alive();
-    http::response<http::string_body> response(static_cast<http::status>(result.status),
-                                               error ? 11 : parser.get().version());
-    response.set(http::field::content_type, result.content_type);
-    response.keep_alive(keep_alive);
-    response.content_length(result.body.size());
-    if (error || parser.get().method() != http::verb::head) {
-      response.body() = std::move(result.body);
-    }
-    stream.expires_after(kPatience);
-    co_await http::async_write(stream, response, use_awaitable);
-  }
-}
-
-Task<> accept_forever(Acceptor acceptor, std::shared_ptr<const Service> service) {
-  for (;;) {
-    ErrorCode error;
-    auto socket = co_await acceptor.async_accept(asio::redirect_error(use_awaitable, error));
+    Socket socket =
+        co_await acceptor.async_accept(*io, asio::redirect_error(asio::use_awaitable, error));
     if (error) {
       co_await sleep_for(100 * kMillisecond);
-    } else if (service.use_count() <= kMostConnections) {
-      asio::co_spawn(acceptor.get_executor(), converse(std::move(socket), service), asio::detached);
+    } else {
+      asio::co_spawn(*io, converse(std::move(socket), room), asio::detached);
     }
   }
 }
@@ -94,12 +41,18 @@ Generic::endpoint resolve(asio::io_context& io, const Endpoint& endpoint) {
 
 }  // namespace
 
-void serve_http(asio::io_context& io, const Endpoint& endpoint, size_t max_body_bytes,
-                Handler handler) {
+void serve_http(const Endpoint& endpoint, ServerLimits limits, std::vector<Station> stations) {
+  asio::io_context& first = stations.at(0).io;
   try {
-    spawn(io.get_executor(),
-          accept_forever(Acceptor(io, resolve(io, endpoint)),
-                         std::make_shared<Service>(max_body_bytes, std::move(handler))));
+    Acceptor acceptor(first, resolve(first, endpoint));
+    const auto connections = std::make_shared<std::atomic<size_t>>(0);
+    Rooms rooms;
+    for (Station& station : stations) {
+      rooms.emplace_back(&station.io,
+                         std::make_shared<Room>(std::move(station.handler), limits, connections));
+      spawn(station.io.get_executor(), enforce_deadlines(rooms.back().second));
+    }
+    spawn(first.get_executor(), accept_forever(std::move(acceptor), std::move(rooms)));
   } catch (const boost::system::system_error& error) {
     throw Error("cannot listen on {}: {}", to_string(endpoint), describe_error(error));
   }

@@ -8,11 +8,22 @@
 
 namespace tollgate {
 
-using Handler = std::function<Task<Response>(Request)>;
+// An Error that it throws becomes a 400 with its text.
+using Handler = std::function<Task<Response>(Request&)>;
 
-// Binds now, and serves on `io` for as long as that runs. An Error that the handler throws
-// becomes a 400 with its text.
-void serve_http(asio::io_context& io, const Endpoint& endpoint, size_t max_body_bytes,
-                Handler handler);
+// A loop that serves connections, on whichever one thread runs it.
+struct Station {
+  asio::io_context& io;
+  Handler handler;
+};
+
+struct ServerLimits {
+  size_t body_bytes = 0;
+  // Clients must not be able to take the descriptors that Redis and the CLI need.
+  size_t connections = 256;
+};
+
+// Binds now, and deals connections to the stations in turn for as long as the first one runs.
+void serve_http(const Endpoint& endpoint, ServerLimits limits, std::vector<Station> stations);
 
 }  // namespace tollgate

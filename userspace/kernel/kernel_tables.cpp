@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/time.h"
+#include "base/crypto.h"
 #include "kernel/libbpf_calls.h"
 #include "kernel/libbpf_log.h"
 #include "plane/plane.h"
@@ -87,6 +87,10 @@ KernelTables::KernelTables(const KernelOptions& options, const Pins* pins)
 
   control = map_array<tg_control>(bpf_map__fd(maps.tg_controls));
   control->layout_version = TG_LAYOUT_VERSION;
+  const auto salts = map_array<std::array<__u64, 4>>(bpf_map__fd(maps.tg_memo_salt));
+  for (__u64& salt : *salts) {
+    salt = salt != 0 ? salt : secret_random();
+  }
   sets = map_array<tg_set>(bpf_map__fd(maps.tg_buckets));
   accounts = map_array<tg_account>(bpf_map__fd(maps.tg_accounts));
   rules = published_rules(bpf_map__fd(maps.tg_rules));
@@ -105,6 +109,10 @@ void KernelTables::pin(const Pins& pins) const {
   for (const bpf_map* map : pinnable_maps(*skeleton_)) {
     pins.pin(bpf_map__name(map), bpf_map__fd(map));
   }
+}
+
+Mapped<tg_tallies> KernelTables::tallies() const {
+  return map_array<tg_tallies>(bpf_map__fd(skeleton_->maps.tg_tallies));
 }
 
 void KernelTables::lend_maps_to(bpf_object* other) const {

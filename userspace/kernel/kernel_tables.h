@@ -8,6 +8,7 @@
 #include "kernel/pins.h"
 #include "plane/pauses.h"
 #include "plane/tables.h"
+#include "tollgate/core/commons.h"
 
 struct bpf_object;
 struct ring_buffer;
@@ -37,6 +38,7 @@ class KernelTables : public Tables {
   [[nodiscard]] int doorbell() const override;
   void silence_doorbell() override;
 
+  [[nodiscard]] Mapped<tg_tallies> tallies() const;
   [[nodiscard]] int xdp_program() const;
   [[nodiscard]] int egress_program() const;
   [[nodiscard]] uint64_t unreadable_packets() const;
@@ -63,6 +65,7 @@ struct PinnedState {
   explicit PinnedState(const Pins& pins);
 
   Mapped<tg_control> control;
+
   Mapped<tg_ruleset> rules;  // null if nothing is pinned
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <bpf/bpf.h>
-#include <fcntl.h>
 
 #include <cstring>
 
@@ -33,8 +32,7 @@ Info info_of(int fd) {
 
 template <typename T>
 Mapped<T> map_array(int fd) {
-  return {Fd(check(::fcntl(fd, F_DUPFD_CLOEXEC, 0), "duplicate a descriptor")),
-          info_of<bpf_map_info>(fd).max_entries};
+  return {duplicate(fd), info_of<bpf_map_info>(fd).max_entries};
 }
 
 }  // namespace tollgate

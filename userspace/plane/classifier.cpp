@@ -28,6 +28,7 @@ class Compiler {
     compile_addresses(&Match::destinations, out_.destinations);
     mark_named_sources();
     compile_request_ports();
+    compile_check();
     compile_proxies();
     compile_vocabulary(entries_, groups_, out_);
   }
@@ -143,6 +144,18 @@ class Compiler {
                   groups_.id_of(found & at_nic));
       }
     });
+  }
+
+  // A proxy does not say which port or address was called, so a rule is not held to those, and an
+  // exemption that names one cannot apply.
+  void compile_check() {
+    out_.check_group = groups_.id_of(where([](const Entry& entry) {
+      const Match& match = *entry.match;
+      return entry.rule != nullptr ? entry.rule->at_check
+                                   : entry.for_requests && accepts_protocol(entry, IPPROTO_TCP) &&
+                                         match.ports.empty() && match.source_ports.empty() &&
+                                         match.destinations.empty();
+    }));
   }
 
   void compile_source_ports() {

@@ -24,12 +24,12 @@ void apply_pauses(const Pauses& pauses, tg_ruleset& rules) {
   bool enforcing = false;
   for (size_t id = 1; id < TG_MAX_METERS; ++id) {
     tg_meter& meter = rules.meters[id];
-    const bool only_watches = meter.shadow != 0 || pauses.covers(rules.names[id]);
-    TG_STORE(meter.only_watches, only_watches ? 1 : 0);
-    enforcing = enforcing || (meter.at_nic != 0 && !only_watches);
+    pauses.apply_to(meter, rules.names[id]);
+    enforcing = enforcing || (meter.at_nic != 0 && meter.only_watches == 0);
   }
   TG_STORE(rules.enforcing, enforcing ? 1 : 0);
 
+  TG_STORE(rules.check_policy, policy_of(rules.groups[rules.check_group], rules));
   uint16_t group = 0;
   uint8_t policy = 0;
   for (size_t port = 0; port < TG_PORTS; ++port) {

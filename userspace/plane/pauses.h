@@ -14,6 +14,10 @@ struct Pauses {
 
   [[nodiscard]] bool covers(std::string_view rule) const { return all != rules.contains(rule); }
 
+  void apply_to(tg_meter& meter, std::string_view name) const {
+    TG_STORE(meter.only_watches, meter.shadow != 0 || covers(name) ? 1 : 0);
+  }
+
   // An empty name stands for every rule, those added later included.
   void set(const std::string& rule, bool paused) {
     if (rule.empty()) {

@@ -31,9 +31,6 @@ Plane::Plane(Tables& tables, Clock clock, Random random)
       last_id_ = id;
     }
   }
-  for (__u64& salt : tables_.control->memo_salt) {
-    salt = salt != 0 ? salt : random_();
-  }
 }
 
 std::optional<uint16_t> Plane::meter_id(std::string_view name) const {

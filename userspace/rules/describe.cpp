@@ -89,8 +89,12 @@ json describe(const Rule& rule) {
   if (!rule.counts_packets()) {
     object["unreadable"] = name_of(rule.unreadable, kUnreadableNames);
   }
-  if (rule.message) {
-    object["message"] = *rule.message;
+  for (const Message& message : rule.messages) {
+    (message.language.empty() ? object["message"] : object["message"][message.language]) =
+        message.text;
+  }
+  if (rule.max_delay != 0) {
+    object["max_delay"] = fmt::format("{}ms", rule.max_delay / kMillisecond);
   }
   if (rule.at_nic) {
     object["at"].push_back("nic");

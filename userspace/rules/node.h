@@ -42,6 +42,7 @@ class Node {
   [[nodiscard]] std::vector<Node> items() const;
   // A map whose keys are the user's own.
   [[nodiscard]] Fields entries() const;
+  [[nodiscard]] std::string first_key() const { return yaml_.begin()->first.Scalar(); }
   // A map whose keys must be among `known`, by which they are returned.
   [[nodiscard]] Fields fields(std::span<const std::string_view> known) const;
 

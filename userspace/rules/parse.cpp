@@ -142,7 +142,7 @@ void check_packet_rule(const Rule& rule, const Node& node, const Fields& fields)
   if (std::ranges::any_of(rule.key, &KeyPart::is_text)) {
     at("key").fail("{} can be keyed only by `ip` or `all`; use `count: requests`", counted);
   }
-  for (const char* field : {"message", "unreadable"}) {
+  for (const char* field : {"message", "unreadable", "max_delay"}) {
     if (fields.contains(field)) {
       at(field).fail("`{}` is for requests; remove it, or use `count: requests`", field);
     }
@@ -163,10 +163,17 @@ void read_request_fields(const Fields& fields, Rule& rule) {
   }
   read_choice(find(fields, "unreadable"), kUnreadableNames, rule.unreadable);
   if (const Node* message = find(fields, "message")) {
-    if (message->is_map()) {
-      message->fail("put the message in single quotes, like '{{\"error\": \"slow down\"}}'");
+    rule.messages = read_messages(*message);
+  }
+  if (const Node* delay = find(fields, "max_delay")) {
+    constexpr Nanos kLongestDelay = 30 * kSecond;
+    rule.max_delay = delay->read(parse_period);
+    if (rule.max_delay > kLongestDelay) {
+      delay->fail("a request is held for at most 30s");
     }
-    rule.message = message->read(parse_message);
+    if (!rule.at_check) {
+      delay->fail("only the check service can hold a request; remove the port, or add `at: check`");
+    }
   }
 }
 
@@ -197,11 +204,11 @@ void read_split(const Node& node, Rule& rule) {
 }
 
 Rule read_rule(const Node& node) {
-  constexpr std::array<std::string_view, 18> kKnown = {
-      "name",      "count",   "match",     "exempt", "key",
-      "limit",     "burst",   "tiers",     "cost",   "scope",
-      "algorithm", "strict",  "mode",      "at",     "on_store_failure",
-      "split",     "message", "unreadable"};
+  constexpr std::array<std::string_view, 19> kKnown = {
+      "name",      "count",   "match",      "exempt",   "key",
+      "limit",     "burst",   "tiers",      "cost",     "scope",
+      "algorithm", "strict",  "mode",       "at",       "on_store_failure",
+      "split",     "message", "unreadable", "max_delay"};
   const Fields fields = node.fields(kKnown);
   if (!fields.contains("name")) {
     node.fail("this rule has no name; add one like `name: api`");

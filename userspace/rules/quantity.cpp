@@ -108,21 +108,6 @@ double parse_scaled(std::string_view text, Unit unit) {
   return amount;
 }
 
-Nanos parse_period(std::string_view text) {
-  const auto [number, suffix] = split_measure(text);
-  const std::optional<double> factor = factor_of(kPeriods, lower(suffix));
-  if (!factor) {
-    throw Error("{} is not a period; use s, min, hour, day or week, or a multiple like 10s",
-                quote(trim(text)));
-  }
-  const double period = number.value_or(1) * *factor;
-  if (period < kMillisecond || period > kLongestPeriod) {
-    throw Error("the period {} is out of range; it must be from 1ms to 366 days",
-                quote(trim(text)));
-  }
-  return static_cast<Nanos>(std::llround(period / kMillisecond)) * kMillisecond;
-}
-
 }  // namespace
 
 unsigned parse_number(std::string_view text, std::string_view what, unsigned least, unsigned most) {
@@ -142,6 +127,21 @@ uint64_t parse_amount(std::string_view text, Unit unit) {
     throw Error("{} is not a whole number", quote(text));
   }
   return static_cast<uint64_t>(std::llround(amount));
+}
+
+Nanos parse_period(std::string_view text) {
+  const auto [number, suffix] = split_measure(text);
+  const std::optional<double> factor = factor_of(kPeriods, lower(suffix));
+  if (!factor) {
+    throw Error("{} is not a period; use s, min, hour, day or week, or a multiple like 10s",
+                quote(trim(text)));
+  }
+  const double period = number.value_or(1) * *factor;
+  if (period < kMillisecond || period > kLongestPeriod) {
+    throw Error("the period {} is out of range; it must be from 1ms to 366 days",
+                quote(trim(text)));
+  }
+  return static_cast<Nanos>(std::llround(period / kMillisecond)) * kMillisecond;
 }
 
 Rate parse_rate(std::string_view text, Unit unit) {

@@ -1,14 +1,18 @@
 #include "rules/request_syntax.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <charconv>
 #include <nlohmann/json.hpp>
+#include <regex>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace tollgate {
 namespace {
+
+constexpr std::string_view kRetryAfterPlaceholder = "{retry_after}";
 
 std::string unescape(std::string_view path) {
   std::string plain;
@@ -26,6 +30,30 @@ std::string unescape(std::string_view path) {
     plain += static_cast<char>(byte);
   }
   return plain;
+}
+
+Message parse_message(const std::string& text) {
+  constexpr size_t kLongest = 2000;
+  constexpr size_t kMostPlaceholders = 4;
+  if (std::ranges::any_of(text, [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; })) {
+    throw Error("the message has a control character; remove it");
+  }
+  try {
+    std::ignore = nlohmann::json(text).dump();
+  } catch (const nlohmann::json::type_error&) {
+    throw Error("the message is not UTF-8; save the file in that encoding");
+  }
+  size_t placeholders = 0;
+  for (size_t at = 0; (at = text.find(kRetryAfterPlaceholder, at)) != std::string::npos; ++at) {
+    ++placeholders;
+  }
+  if (placeholders > kMostPlaceholders) {
+    throw Error("the message has {} more than {} times", kRetryAfterPlaceholder, kMostPlaceholders);
+  }
+  if (text.size() > kLongest) {
+    throw Error("the message is over {} bytes", kLongest);
+  }
+  return {.text = text, .is_json = nlohmann::json::accept(with_retry_after(text, "1"))};
 }
 
 }  // namespace
@@ -88,24 +116,26 @@ std::string parse_host(const std::string& text) {
   return host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
 }
 
-std::string parse_message(const std::string& text) {
-  constexpr size_t kMostPlaceholders = 4;
-  if (std::ranges::any_of(text, [](unsigned char c) { return c < ' ' && std::isspace(c) == 0; })) {
-    throw Error("the message has a control character; remove it");
+std::string with_retry_after(std::string_view message, std::string_view seconds) {
+  return boost::replace_all_copy(std::string(message), kRetryAfterPlaceholder, seconds);
+}
+
+std::vector<Message> read_messages(const Node& node) {
+  if (!node.is_map()) {
+    return {node.read(parse_message)};
   }
-  try {
-    std::ignore = nlohmann::json(text).dump();
-  } catch (const nlohmann::json::type_error&) {
-    throw Error("the message is not UTF-8; save the file in that encoding");
+  std::vector<Message> messages;
+  const std::regex language_tag("[a-z]{2,3}(-[a-z0-9]{1,8})*");
+  for (const auto& [name, text] : node.entries()) {
+    if (text.is_map() || !std::regex_match(lower(name), language_tag)) {
+      node.fail(
+          R"(give a text for each language, like `en:`, or put JSON in single quotes: '{{"error": "slow down"}}')");
+    }
+    Message& message = *messages.insert(
+        name == node.first_key() ? messages.begin() : messages.end(), text.read(parse_message));
+    message.language = lower(name);
   }
-  size_t placeholders = 0;
-  for (size_t at = 0; (at = text.find(kRetryAfterPlaceholder, at)) != std::string::npos; ++at) {
-    ++placeholders;
-  }
-  if (placeholders > kMostPlaceholders) {
-    throw Error("the message has {} more than {} times", kRetryAfterPlaceholder, kMostPlaceholders);
-  }
-  return text;
+  return messages;
 }
 
 }  // namespace tollgate

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -85,6 +84,13 @@ struct Limit {
   bool operator==(const Limit&) const = default;
 };
 
+struct Message {
+  std::string language;  // in lower case, or empty
+  std::string text;
+  bool is_json = false;
+  bool operator==(const Message&) const = default;
+};
+
 struct Rule {
   std::string name;
   Count count = Count::kRequests;
@@ -100,7 +106,8 @@ struct Rule {
   FailurePolicy on_store_failure = FailurePolicy::kLocal;
   Mode mode = Mode::kEnforce;
   Unreadable unreadable = Unreadable::kPass;
-  std::optional<std::string> message;
+  std::vector<Message> messages;  // the first is the default
+  Nanos max_delay = 0;
   bool strict = false;
   bool at_nic = false;
   bool at_check = false;

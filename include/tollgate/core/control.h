@@ -39,7 +39,7 @@ struct tg_control {
   __u64 store_ok_until_ns;
   __u64 leases_bind_until_ns;
   __u64 injected_now_ns;  // read only by a program that was loaded to run on a given clock
-  __u64 memo_salt[4];
+  __u64 padding[4];
 
   __u64 controller_asleep;
   __u64 more_padding[7];

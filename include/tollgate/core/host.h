@@ -30,6 +30,7 @@ struct tg_host {
   tg_account* accounts = nullptr;
   tg_view* views = nullptr;
   __u64 now_ns = 0;
+  __u64 (*exact_clock)() = nullptr;  // if `now_ns` is only as exact as a tick
   bool wake_wanted = false;
   tg_matches matches{};
 };
@@ -41,7 +42,9 @@ TG_INLINE tg_set* tg_host_set(tg_host* host, __u64 tag) {
 TG_INLINE tg_account* tg_host_account(tg_host* host, __u32 index) { return &host->accounts[index]; }
 TG_INLINE tg_view* tg_host_view(tg_host* host, __u32 meter_id) { return &host->views[meter_id]; }
 TG_INLINE tg_matches* tg_host_matches(tg_host* host) { return &host->matches; }
-TG_INLINE __u64 tg_host_now_ns(tg_host* host) { return host->now_ns; }
+TG_INLINE __u64 tg_host_now_ns(tg_host* host) {
+  return host->exact_clock ? host->exact_clock() : host->now_ns;
+}
 TG_INLINE __u64 tg_host_tick(tg_host* host) { return host->now_ns; }
 TG_INLINE void tg_host_wake_controller(tg_host* host) { host->wake_wanted = true; }
 

@@ -73,8 +73,9 @@ struct tg_ruleset {
   __u16 source_port_groups[TG_PORTS];
   __u16 trait_groups[TG_TRAIT_COMBINATIONS];
   __u16 no_source_port_group;
-  __u16 enforcing;  // some rule on the NIC is neither in shadow nor paused
-  __u16 padding[2];
+  __u16 enforcing;    // some rule on the NIC is neither in shadow nor paused
+  __u16 check_group;  // the rules for /check, as those of a port are
+  __u16 check_policy;
   __u16 positions[TG_MAX_POSITIONS];
   struct tg_group groups[TG_MAX_GROUPS];
   struct tg_address_map sources;

@@ -1,7 +1,9 @@
-// How long a refused key has to wait.
+// What a key has left, and how long it has to wait for more.
 #pragma once
 
-#include "tollgate/core/sliding.h"
+#include "tollgate/core/bucket.h"
+
+enum { TG_SECOND_NS = 1000000000 };
 
 TG_INLINE __u64 tg_time_to_mint(const struct tg_meter* meter, __u64 units) {
   return units * meter->wait_whole + tg_multiply_high(units, meter->wait_fraction);
@@ -12,6 +14,26 @@ TG_INLINE __u64 tg_time_to_fade(const struct tg_meter* meter, __u64 count, __u64
   return room >= count
              ? 0
              : meter->window_ns - tg_multiply_high(meter->window_ns, (room + 1) * (~0ULL / count));
+}
+
+// As far as this host knows: others may have spent some of it, unless the rule is strict.
+TG_INLINE __u64 tg_room(struct tg_host* host, const struct tg_meter* meter,
+                        const struct tg_view* view, __u64 tag) {
+  const struct tg_slot* slot = tg_find(host, tag);
+  struct tg_bucket bucket = {0, 0, 0};
+  if (slot && !tg_read(slot, meter, view->clock, tag, &bucket)) {
+    bucket.level = bucket.flags = 0;
+  }
+  if (TG_UNLIKELY(meter->strict && view->reports)) {
+    const struct tg_account* account = tg_account_of(host, tag, bucket.flags);
+    const __s64 balance =
+        account && view->now_ns < TG_LOAD(account->lease_ends_ns) ? TG_LOAD(account->balance) : 0;
+    return balance > 0 ? balance : 0;
+  }
+  const __u64 spent =
+      tg_spent(bucket) +
+      (meter->algorithm == TG_SLIDING_WINDOW ? tg_carried(host, meter, view, tag) : 0);
+  return spent < meter->burst ? meter->burst - spent : 0;
 }
 
 // 0 if this host's own bucket has room.
@@ -41,17 +63,20 @@ TG_INLINE __u64 tg_local_wait_ns(struct tg_host* host, const struct tg_meter* me
   return faded_at > passed ? faded_at - passed : 0;
 }
 
-// The first whole second at which the cost fits. If it is the fleet that has no room, all that is
-// known here is how long the cost takes to mint.
-TG_FUNCTION int tg_seconds_to_wait(struct tg_host* host, const struct tg_meter* meter, __u64 tag,
-                                   __u64 cost) {
-  enum { SECOND_NS = 1000000000, ROUNDING_NS = 100, LONGEST = 99999999 };
-  const struct tg_view* view = tg_host_view(host, tg_meter_id_of(tag));
-  if (!meter || !view) {
-    return 1;
+// For a charge that has been refused. If it is the fleet that has no room, all that is known here
+// is how long the cost takes to mint.
+TG_INLINE __u64 tg_wait_ns(struct tg_host* host, const struct tg_meter* meter,
+                           const struct tg_view* view, const struct tg_charge* charge) {
+  if (view->bypass) {
+    return TG_SECOND_NS;
   }
-  const __u64 local = tg_local_wait_ns(host, meter, view, tag, cost);
-  const __u64 wait = local ? local : tg_time_to_mint(meter, cost);
-  const __u64 seconds = (wait + SECOND_NS - ROUNDING_NS) / SECOND_NS;
-  return seconds > LONGEST ? LONGEST : (int)(seconds ? seconds : 1);
+  const __u64 local = tg_local_wait_ns(host, meter, view, charge->tag, charge->cost);
+  return local ? local : tg_time_to_mint(meter, charge->cost) + 1;
+}
+
+// Rounded up, from 1 to eight digits.
+TG_INLINE __u32 tg_whole_seconds(__u64 wait_ns) {
+  enum { ROUNDING_NS = 100, LONGEST = 99999999 };
+  const __u64 seconds = (wait_ns + TG_SECOND_NS - ROUNDING_NS) / TG_SECOND_NS;
+  return seconds > LONGEST ? (__u64)LONGEST : (seconds ? seconds : 1);
 }

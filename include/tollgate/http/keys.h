@@ -2,6 +2,7 @@
 // whatever blanks surround it.
 #pragma once
 
+#include "tollgate/core/match.h"
 #include "tollgate/http/spelling.h"
 
 enum {
@@ -21,19 +22,20 @@ TG_INLINE void tg_begin_key(struct tg_key_text* key, __u32 sources) {
   key->sources = sources;
 }
 
+// Takes the text that `word` begins with, up to `most` bytes, and returns how many. 0 is a blank.
 // A run of blanks counts as one space, and only once more text follows it.
-TG_INLINE void tg_key_blank(struct tg_key_text* key) {
-  key->after_blank = key->digest.text.length != 0;
-}
-
-// After a blank, `count` must leave room in the word for the space.
-TG_INLINE void tg_key_bytes(struct tg_key_text* key, __u64 word, __u64 count) {
-  if (TG_UNLIKELY(key->after_blank)) {
-    word = word << 8 | ' ';
-    count++;
-    key->after_blank = false;
+TG_INLINE __u64 tg_key_word(struct tg_key_text* key, __u64 word, __u64 most) {
+  const __u64 space = key->after_blank & 1;
+  const __u64 count =
+      tg_least(tg_bytes_before(tg_mark_below(word, ' ' + 1)), tg_least(most, 8 - space));
+  if (TG_UNLIKELY(!count)) {
+    key->after_blank = key->digest.text.length != 0;
+    return 0;
   }
-  tg_digest_add(&key->digest, word, count);
+  word = tg_first_bytes(word, count);
+  key->after_blank = false;
+  tg_digest_add(&key->digest, TG_UNLIKELY(space) ? word << 8 | ' ' : word, count + space);
+  return count;
 }
 
 // An empty key is a missing one. Of two that differ, nothing says which the server will believe.
@@ -72,16 +74,10 @@ TG_FUNCTION int tg_read_key(const struct tg_ruleset* rules, struct tg_reader* re
   __u64 at = reader->at;
   TG_NO_UNROLL
   for (int turn = 0; turn < TG_STRIDE && at < reader->stop; turn++) {
-    const __u64 word = tg_word(reader, at);
-    const __u64 count = tg_least(tg_bytes_before(tg_mark_below(word, ' ' + 1)),
-                                 tg_least(reader->stop - at, 8 - (key->after_blank & 1)));
-    if (TG_LIKELY(count)) {
-      tg_key_bytes(key, tg_first_bytes(word, count), count);
-    } else if (reader->framing.role % TG_ROLE_KEY == TG_FIELD_AUTHORIZATION && text->length == 6 &&
-               tg_fold(text->rest) == TG_WORD("bearer  ")) {
+    const __u64 count = tg_key_word(key, tg_word(reader, at), reader->stop - at);
+    if (TG_UNLIKELY(!count) && reader->framing.role % TG_ROLE_KEY == TG_FIELD_AUTHORIZATION &&
+        text->length == 6 && tg_fold(text->rest) == TG_WORD("bearer  ")) {
       tg_begin_key(key, key->sources | tg_source_bit(rules->vocabulary.bearer_source));
-    } else {
-      tg_key_blank(key);
     }
     at += count ? count : 1;
   }
@@ -112,10 +108,8 @@ TG_INLINE void tg_parameter_byte(const struct tg_vocabulary* vocabulary, struct 
     if (byte > ' ') {
       tg_spell_exactly(vocabulary, &head->spelling, byte);
     }
-  } else if (byte > ' ') {
-    tg_key_bytes(&head->parameter, byte, 1);
   } else {
-    tg_key_blank(&head->parameter);
+    tg_key_word(&head->parameter, byte, 1);
   }
 }
 

@@ -22,7 +22,8 @@ struct tg_flow {
 
 struct tg_request {
   struct tg_flow flow;
-  __u64 is_partial;  // more of the head is to come
+  __u32 is_partial;      // more of the head is to come
+  __u32 is_asked_about;  // by a proxy, so that only `peer` of the flow is known
   struct tg_refusal refusal;
   struct tg_charge charge;  // of the rule in hand, for want of room on the stack
   struct tg_reader reader;
@@ -38,7 +39,8 @@ TG_INLINE void tg_group_by_connection(const struct tg_ruleset* rules,
                                       struct tg_matches* matches) {
   matches->count = 0;
   matches->watchers = 0;
-  matches->groups[0] = rules->request_groups[request->flow.port];
+  matches->groups[0] =
+      request->is_asked_about ? rules->check_group : rules->request_groups[request->flow.port];
   if (!rules->vocabulary.names_endpoints) {
     matches->groups[1] = matches->groups[2] = matches->groups[3] = matches->groups[0];
     return;
@@ -46,6 +48,9 @@ TG_INLINE void tg_group_by_connection(const struct tg_ruleset* rules,
   matches->groups[1] = rules->source_port_groups[request->flow.peer_port];
   matches->groups[2] = tg_address_group(&rules->sources, client);
   matches->groups[3] = tg_address_group(&rules->destinations, request->flow.destination);
+  if (request->is_asked_about) {
+    matches->groups[1] = matches->groups[3] = matches->groups[0];
+  }
 }
 
 TG_FUNCTION int tg_match_request(const struct tg_ruleset* rules, const struct tg_request* request,
@@ -100,9 +105,9 @@ TG_FUNCTION int tg_note_unread(struct tg_host* host, const struct tg_ruleset* ru
 }
 
 // Folds the rule's further parts into `key`, which holds its address or its first text.
-TG_FUNCTION int tg_compound_key(const struct tg_meter* meter, const struct tg_request* request,
+TG_FUNCTION int tg_compound_key(const struct tg_meter* meter, const struct tg_head* head,
                                 struct tg_key* key) {
-  if (!meter || !request || !key) {
+  if (!meter || !head || !key) {
     return 0;
   }
   struct tg_digest digest;
@@ -116,10 +121,14 @@ TG_FUNCTION int tg_compound_key(const struct tg_meter* meter, const struct tg_re
     if (!source) {
       break;
     }
-    part = request->reader.head.keys[tg_index(source - 1, TG_KEY_SOURCES)];
+    part = head->keys[tg_index(source - 1, TG_KEY_SOURCES)];
   }
   *key = tg_digest_end(&digest);
   return 0;
+}
+
+TG_INLINE struct tg_key tg_client_key(const struct tg_meter* meter, struct tg_key address) {
+  return tg_address_key(meter, address, address.high || address.low >> 32 != TG_IPV4_MAPPED >> 32);
 }
 
 // False if the rule leaves this request alone, or cannot yet tell whose it is.
@@ -141,20 +150,22 @@ TG_INLINE bool tg_key_of_request(const struct tg_meter* meter, const struct tg_r
   if (has_text && !meter->keyed_by_address) {
     *key = head->keys[tg_index(meter->key_sources[0] - 1, TG_KEY_SOURCES)];
   } else {
-    const struct tg_key client = tg_client_of(request);
-    *key = tg_address_key(meter, client, client.high || client.low >> 32 != TG_IPV4_MAPPED >> 32);
+    *key = tg_client_key(meter, tg_client_of(request));
   }
   if (TG_UNLIKELY(has_text && (meter->keyed_by_address || meter->key_sources[1]))) {
-    tg_compound_key(meter, request, key);
+    tg_compound_key(meter, head, key);
   }
   return true;
 }
 
-TG_INLINE void tg_note_refusal(struct tg_host* host, const struct tg_meter* meter,
-                               const struct tg_view* view, const struct tg_charge* charge,
-                               struct tg_refusal* refusal) {
-  const __u32 seconds =
-      view->bypass ? 1 : tg_seconds_to_wait(host, meter, charge->tag, charge->cost);
+TG_FUNCTION int tg_note_refusal(struct tg_host* host, const struct tg_meter* meter,
+                                const struct tg_view* view, struct tg_request* request) {
+  if (!meter || !view || !request) {
+    return 0;
+  }
+  const struct tg_charge* charge = &request->charge;
+  struct tg_refusal* refusal = &request->refusal;
+  const __u32 seconds = tg_whole_seconds(tg_wait_ns(host, meter, view, charge));
   refusal->may_be_leased =
       meter->strict && view->reports && (refusal->may_be_leased || !refusal->meter_id);
   if (seconds > refusal->seconds) {
@@ -162,6 +173,7 @@ TG_INLINE void tg_note_refusal(struct tg_host* host, const struct tg_meter* mete
     refusal->meter_id = tg_meter_id_of(charge->tag);
     refusal->reply_id = view->bypass ? (__u16)TG_REPLY_STORE_IS_DOWN : refusal->meter_id;
   }
+  return 0;
 }
 
 // Takes one rule through a pass. False if it refuses.
@@ -195,7 +207,7 @@ TG_FUNCTION int tg_visit_request(struct tg_host* host, const struct tg_ruleset* 
   const bool admitted = quick == TG_RETRY ? tg_take_through(host, rules, meter, view, charge, pass)
                                           : quick == TG_ALLOW;
   if (!admitted && pass != TG_PASS_WATCH) {
-    tg_note_refusal(host, meter, view, charge, &request->refusal);
+    tg_note_refusal(host, meter, view, request);
     return false;
   }
   return pass == TG_PASS_REFUND || tg_count(meter, view, admitted, pass & TG_CHECK);

@@ -1,0 +1,18 @@
+// The body of POST /v1/allow.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace tollgate {
+
+struct Question {
+  std::string rule;
+  std::string key;
+  uint64_t cost = 0;
+};
+
+// Throws an Error that names the cause, and never the key.
+Question parse_question(const std::string& body);
+
+}  // namespace tollgate

@@ -1,0 +1,70 @@
+#include <cstdio>
+#include <vector>
+
+#include "tollgate/limiter.hpp"
+#include "tollgate/tollgate.h"
+
+struct tollgate_limiter {
+  tollgate::Limiter limiter;
+};
+
+namespace {
+
+using tollgate::Limiter;
+
+static_assert(static_cast<int>(tollgate::Reason::kCostTooHigh) == TOLLGATE_COST_TOO_HIGH);
+
+tollgate_limiter* make_limiter(const auto& make, char* error, size_t error_size) {
+  try {
+    return new tollgate_limiter{make()};
+  } catch (const std::exception& cause) {
+    std::ignore = std::snprintf(error, error_size, "%s", cause.what());
+    return nullptr;
+  }
+}
+
+tollgate_decision to_c(const tollgate::Decision& decision) {
+  return {decision.allowed, static_cast<uint8_t>(decision.reason), decision.remaining,
+          static_cast<uint64_t>(decision.retry_after.count())};
+}
+
+}  // namespace
+
+tollgate_limiter* tollgate_attach(const char* state_dir, char* error, size_t error_size) {
+  return make_limiter(
+      [&] { return state_dir != nullptr ? Limiter::attach(state_dir) : Limiter::attach(); }, error,
+      error_size);
+}
+
+tollgate_limiter* tollgate_embedded(const char* rules, size_t max_keys, char* error,
+                                    size_t error_size) {
+  return make_limiter([&] { return Limiter::embedded(rules, max_keys); }, error, error_size);
+}
+
+void tollgate_close(tollgate_limiter* limiter) { delete limiter; }
+
+tollgate_decision tollgate_allow(const tollgate_limiter* limiter, const char* key, const char* rule,
+                                 uint64_t cost) {
+  return to_c(limiter->limiter.allow(key, rule, cost));
+}
+
+tollgate_decision tollgate_peek(const tollgate_limiter* limiter, const char* key, const char* rule,
+                                uint64_t cost) {
+  return to_c(limiter->limiter.peek(key, rule, cost));
+}
+
+tollgate_decision tollgate_allow_all(const tollgate_limiter* limiter,
+                                     const tollgate_charge* charges, size_t count) {
+  thread_local std::vector<tollgate::Charge> converted;
+  converted.clear();
+  for (const tollgate_charge& charge : std::span(charges, count)) {
+    converted.push_back({charge.key, charge.rule, charge.cost});
+  }
+  return to_c(limiter->limiter.allow_all(converted));
+}
+
+tollgate_decision tollgate_wait(const tollgate_limiter* limiter, const char* key, const char* rule,
+                                uint64_t cost, uint64_t timeout_ns) {
+  const std::chrono::nanoseconds timeout(std::min<uint64_t>(timeout_ns, INT64_MAX / 2));
+  return to_c(limiter->limiter.wait({key, rule, cost}, std::chrono::steady_clock::now() + timeout));
+}

@@ -1,0 +1,208 @@
+#include "library/decider.h"
+
+#include <sys/eventfd.h>
+
+#include <bit>
+
+#include "library/keys.h"
+
+namespace tollgate {
+namespace {
+
+// Units are a power of two.
+uint64_t tokens_in(const tg_meter& meter, uint64_t units) {
+  return units >> std::countr_zero(meter.unit);
+}
+
+uint64_t units_of(const tg_meter& meter, uint64_t cost) {
+  const uint64_t too_many = tokens_in(meter, meter.burst) + 1;
+  return cost == 0 ? meter.fixed_cost + meter.cost_per_byte : std::min(cost, too_many) * meter.unit;
+}
+
+}  // namespace
+
+Decider::Decider(std::shared_ptr<const SharedTables> tables)
+    : tables_(std::move(tables)),
+      views_(static_cast<tg_view*>(std::calloc(TG_MAX_METERS, sizeof(tg_view)))),
+      lane_(tables_->tallies
+                ->lanes[__sync_fetch_and_add(&tables_->tallies->next_lane, 1) % TG_LANES]),
+      host_{.control = tables_->control.get(),
+            .sets = tables_->sets.get(),
+            .set_count = tables_->sets.all().size(),
+            .accounts = tables_->accounts.get(),
+            .views = views_.get(),
+            .exact_clock = [] { return __u64{monotonic_now()}; }} {
+  if (!views_) {
+    throw std::bad_alloc();
+  }
+}
+
+Demand Decider::demand(uint32_t meter_id, std::string_view key, uint64_t cost) const {
+  const tg_meter& meter = rules_->meters[meter_id];
+  const tg_key client = key_of(meter, key);
+  return {meter_id, {client, tg_tag_of(&meter, meter_id, client), units_of(meter, cost)}};
+}
+
+[[gnu::flatten]] std::optional<Decision> Decider::spend_quickly(uint32_t meter_id,
+                                                                std::string_view key,
+                                                                uint64_t cost) {
+  const Demand asked = demand(meter_id, key, cost);
+  const tg_meter& meter = meter_of(asked);
+  const tg_view& view = view_of(asked);
+  if (view.quick == 0 || meter.only_watches != 0 || asked.charge.cost > meter.burst) {
+    return std::nullopt;
+  }
+  const tg_outcome outcome = tg_admit_quickly(&host_, &meter, &view, asked.charge, TG_SPEND);
+  if (outcome == TG_RETRY) {
+    return std::nullopt;
+  }
+  Decision decision{
+      .allowed = outcome == TG_ALLOW,
+      .remaining = tokens_in(meter, tg_room(&host_, &meter, &view, asked.charge.tag))};
+  if (!decision.allowed) {
+    decision.retry_after = to_duration(tg_wait_ns(&host_, &meter, &view, &asked.charge));
+  }
+  __sync_fetch_and_add(&lane_[meter_id][decision.allowed ? TG_COUNT_ALLOWED : TG_COUNT_LIMITED], 1);
+  if (host_.wake_wanted) {
+    settle(meter_id);
+  }
+  return decision;
+}
+
+void Decider::settle(uint32_t meter_id) {
+  for (size_t counter = 0; counter < TG_COUNTERS; ++counter) {
+    if (const __u64 count = std::exchange(views_.get()[meter_id].counts[counter], 0)) {
+      __sync_fetch_and_add(&lane_[meter_id][counter], count);
+    }
+  }
+  if (std::exchange(host_.wake_wanted, false)) {
+    ::eventfd_write(tables_->bell.get(), 1);
+  }
+}
+
+bool Decider::take_through(const Demand& demand, int pass) {
+  const tg_meter& meter = meter_of(demand);
+  tg_view& view = view_of(demand);
+  if (!tg_takes_part(&meter, pass)) {
+    return true;
+  }
+  const bool admitted = demand.charge.cost <= meter.burst &&
+                        tg_take_through(&host_, rules_, &meter, &view, &demand.charge, pass);
+  if (pass == TG_PASS_WATCH || (admitted && pass == TG_PASS_SPEND)) {
+    tg_count(&meter, &view, admitted, TG_SPEND);
+  }
+  return admitted || pass == TG_PASS_WATCH;
+}
+
+Ruling Decider::refusal_of(const Demand& demand) {
+  const tg_meter& meter = meter_of(demand);
+  const tg_view& view = view_of(demand);
+  Reason reason = Reason::kLimit;
+  if (demand.charge.cost > meter.burst) {
+    reason = Reason::kCostTooHigh;
+  } else if (view.bypass != 0) {
+    reason = Reason::kStoreIsDown;
+  } else if (meter.strict != 0 && view.reports != 0) {
+    reason = Reason::kAwaitingLease;
+  }
+  return {{false, reason, tokens_in(meter, tg_room(&host_, &meter, &view, demand.charge.tag)),
+           to_duration(tg_wait_ns(&host_, &meter, &view, &demand.charge))},
+          demand};
+}
+
+void Decider::note_remaining(const Demand& demand, Ruling& ruling) {
+  const tg_meter& meter = meter_of(demand);
+  const uint64_t remaining =
+      tokens_in(meter, tg_room(&host_, &meter, &view_of(demand), demand.charge.tag));
+  if (ruling.demand.meter_id == 0 || remaining < ruling.decision.remaining) {
+    ruling.decision.remaining = remaining;
+    ruling.demand = demand;
+  }
+}
+
+Ruling Decider::spend(std::span<const Demand> demands) {
+  Ruling ruling;
+  for (const Demand& demand : demands.size() > 1 ? demands : demands.first(0)) {
+    if (!take_through(demand, TG_PASS_CHECK)) {
+      const Ruling refusal = refusal_of(demand);
+      ruling = refusal.decision.retry_after >= ruling.decision.retry_after ? refusal : ruling;
+    }
+  }
+  for (size_t spent = 0; ruling.decision.allowed && spent < demands.size(); ++spent) {
+    if (!take_through(demands[spent], TG_PASS_SPEND)) {
+      for (const Demand& demand : demands.first(spent)) {
+        take_through(demand, TG_PASS_REFUND);
+      }
+      ruling = refusal_of(demands[spent]);
+    }
+  }
+  for (const Demand& demand : demands) {
+    if (ruling.decision.allowed) {
+      take_through(demand, TG_PASS_WATCH);
+      if (meter_of(demand).only_watches == 0 || demands.size() == 1) {
+        note_remaining(demand, ruling);
+      }
+    }
+    settle(demand.meter_id);
+  }
+  return ruling;
+}
+
+// A strict rule's check would ask for a lease.
+Decision Decider::peek(const Demand& demand) {
+  const tg_meter& meter = meter_of(demand);
+  const bool is_strict =
+      meter.strict != 0 && view_of(demand).reports != 0 && meter.only_watches == 0;
+  Ruling ruling;
+  if (is_strict ? has_lease_for(demand) : take_through(demand, TG_PASS_CHECK)) {
+    note_remaining(demand, ruling);
+  } else {
+    ruling = refusal_of(demand);
+  }
+  settle(demand.meter_id);
+  return ruling.decision;
+}
+
+Ruling Decider::judge(tg_request& request) {
+  const auto demand_under = [&](uint32_t meter_id) {
+    const tg_meter& meter = rules_->meters[meter_id];
+    Demand demand{.charge = {.cost = meter.fixed_cost}};
+    if (meter.only_watches == 0 && tg_key_of_request(&meter, &request, &demand.charge.key)) {
+      demand.meter_id = meter_id;
+      demand.charge.tag = tg_tag_of(&meter, meter_id, demand.charge.key);
+    }
+    return demand;
+  };
+  Ruling ruling;
+  if (!tg_decide_request(&host_, rules_, &request)) {
+    const uint32_t meter_id = request.refusal.meter_id;
+    ruling = refusal_of({meter_id, demand_under(meter_id).charge});
+    if (ruling.decision.reason == Reason::kAwaitingLease && request.refusal.may_be_leased == 0) {
+      ruling.decision.reason = Reason::kLimit;
+    }
+  }
+  for (const uint16_t meter_id : std::span(host_.matches.meter_ids, host_.matches.count)) {
+    if (const Demand demand = demand_under(meter_id);
+        ruling.decision.allowed && demand.meter_id != 0) {
+      note_remaining(demand, ruling);
+    }
+    settle(meter_id);
+  }
+  return ruling;
+}
+
+void Decider::count_refusal(const Ruling& ruling) {
+  __sync_fetch_and_add(&lane_[ruling.demand.meter_id][TG_COUNT_LIMITED], 1);
+}
+
+bool Decider::has_lease_for(const Demand& demand) {
+  return tg_room(&host_, &meter_of(demand), &view_of(demand), demand.charge.tag) >=
+         demand.charge.cost;
+}
+
+Nanos Decider::time_until_full(const Demand& demand) {
+  const tg_meter& meter = meter_of(demand);
+  return tg_local_wait_ns(&host_, &meter, &view_of(demand), demand.charge.tag, meter.burst);
+}
+
+}  // namespace tollgate

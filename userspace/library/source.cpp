@@ -1,0 +1,96 @@
+#include "library/source.h"
+
+#include <poll.h>
+
+#include <atomic>
+#include <cstring>
+
+#include "library/handover.h"
+
+namespace tollgate {
+namespace {
+
+constexpr Nanos kLookEvery = 100 * kMillisecond;
+constexpr int kFirstPatienceMilliseconds = 1000;
+
+uint64_t next_serial() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
+}  // namespace
+
+Limiter::Source::Source(std::string state_dir)
+    : serial(next_serial()), state_dir_(std::move(state_dir)), asking_(ask_for_tables(state_dir_)) {
+  pollfd answer{asking_.get(), POLLIN};
+  if (asking_ && ::poll(&answer, 1, kFirstPatienceMilliseconds) > 0 &&
+      (answer.revents & POLLERR) == 0) {
+    look_for_daemon(0);
+  }
+}
+
+Limiter::Source::Source(SharedTables tables) : serial(next_serial()) { take(std::move(tables)); }
+
+void Limiter::Source::take(SharedTables tables) {
+  tables_ = std::make_shared<SharedTables>(std::move(tables));
+  daemon_id_ = TG_LOAD(tables_->tallies->daemon_id);
+}
+
+void Limiter::Source::look_for_daemon(Nanos now) {
+  if (!asking_ && now >= ask_again_at_) {
+    ask_again_at_ = now + kLookEvery;
+    asking_ = ask_for_tables(state_dir_);
+  }
+  if (Fd socket = std::move(asking_)) {
+    if (std::optional<SharedTables> tables = receive_tables(socket)) {
+      take(std::move(*tables));
+    } else {
+      asking_ = std::move(socket);
+    }
+  }
+}
+
+// If the directory is being written, or its writer died, the last copy stays.
+void Limiter::Source::copy_rules() {
+  const tg_directory& directory = *tables_->directory;
+  const uint64_t revision = TG_LOAD(directory.revision);
+  if (revision % 2 != 0 || (book_ && book_->tables == tables_ && book_->revision == revision)) {
+    return;
+  }
+  auto book =
+      std::make_shared<RuleBook>(RuleBook{tables_, revision, Mapped<tg_ruleset>::anonymous(1)});
+  std::memcpy(book->rules->meters, directory.meters, sizeof(directory.meters));
+  std::memcpy(book->rules->names, directory.names, sizeof(directory.names));
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (TG_LOAD(directory.revision) != revision) {
+    return;
+  }
+  for (uint32_t id = 1; id < TG_MAX_METERS; ++id) {
+    if (book->rules->meters[id].unit != 0) {
+      book->ids.emplace(book->rules->names[id], id);
+    }
+  }
+  book_ = std::move(book);
+}
+
+Limiter::Source::Latest Limiter::Source::latest(Nanos now) noexcept {
+  const std::scoped_lock lock(mutex_);
+  const auto is_current = [&] {
+    return tables_ && TG_LOAD(tables_->tallies->daemon_id) == daemon_id_ &&
+           now < TG_LOAD(tables_->tallies->alive_until_ns);
+  };
+  try {
+    if (!is_current()) {
+      look_for_daemon(now);
+    }
+    if (tables_) {
+      copy_rules();
+    }
+  } catch (const std::exception&) {
+    // The caller's request matters more than the rules being fresh.
+    return {book_, now + kLookEvery, false};
+  }
+  return {book_, asking_ && !is_current() ? now + 1 : now + kLookEvery, is_current()};
+}
+
+}  // namespace tollgate

@@ -1,0 +1,98 @@
+#include "plane/commons.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/crypto.h"
+#include "base/files.h"
+
+namespace tollgate {
+
+namespace {
+
+void edit(tg_directory& directory, const auto& change) {
+  const uint64_t writing = (directory.revision + 1) | 1;
+  __atomic_exchange_n(&directory.revision, writing, __ATOMIC_SEQ_CST);
+  change();
+  TG_STORE(directory.revision, writing + 1);
+}
+
+}  // namespace
+
+Commons::Commons(Mapped<tg_tallies> tallies, std::filesystem::path directory)
+    : path_(std::move(directory)),
+      tallies_(std::move(tallies)),
+      bell_(check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd")) {}
+
+// A new file, since an earlier daemon's users may still be reading that one's.
+void Commons::make_directory() {
+  if (path_.empty()) {
+    directory_ = Mapped<tg_directory>::anonymous(1);
+  } else {
+    replace_file(path_, std::string(sizeof(tg_directory), '\0'));
+    directory_ = {Fd(check(::open(path_.c_str(), O_RDWR | O_CLOEXEC), "open {}", path_.string())),
+                  1};
+  }
+  TG_STORE(tallies_->daemon_id, secret_random());
+}
+
+void Commons::publish(const tg_ruleset& rules) {
+  if (!directory_) {
+    make_directory();
+  }
+  edit(*directory_, [&] {
+    std::memcpy(directory_->meters, rules.meters, sizeof(rules.meters));
+    std::memcpy(directory_->names, rules.names, sizeof(rules.names));
+  });
+  for (size_t id = 1; id < TG_MAX_METERS; ++id) {
+    if (rules.meters[id].unit != 0 &&
+        std::exchange(tallies_->owners[id], rules.meters[id].salt[0]) != rules.meters[id].salt[0]) {
+      for (auto& lane : tallies_->lanes) {
+        std::ranges::fill(lane[id], 0);
+      }
+    }
+  }
+}
+
+void Commons::stay_alive_until(Nanos time) { TG_STORE(tallies_->alive_until_ns, time); }
+
+Counts Commons::counts(uint32_t meter_id) const {
+  Counts total{};
+  for (const auto& lane : tallies_->lanes) {
+    std::ranges::transform(total, lane[meter_id], total.begin(), std::plus());
+  }
+  return total;
+}
+
+SharedTables Commons::share(const Tables& tables) const {
+  const auto again = [](const auto& mapped) {
+    mapped.seal();
+    return mapped.again();
+  };
+  return {again(tables.control),
+          again(tables.sets),
+          again(tables.accounts),
+          again(tallies_),
+          {Fd(check(::open(fmt::format("/proc/self/fd/{}", directory_.fd()).c_str(),
+                           O_RDONLY | O_CLOEXEC),
+                    "share the rules")),
+           1},
+          duplicate(bell_.get())};
+}
+
+void pause_in_directory(const std::filesystem::path& path, const Pauses& pauses) {
+  if (std::error_code absent; std::filesystem::file_size(path, absent) != sizeof(tg_directory)) {
+    return;
+  }
+  const Mapped<tg_directory> directory(
+      Fd(check(::open(path.c_str(), O_RDWR | O_CLOEXEC), "open {}", path.string())), 1);
+  edit(*directory, [&] {
+    for (size_t id = 1; id < TG_MAX_METERS; ++id) {
+      pauses.apply_to(directory->meters[id], directory->names[id]);
+    }
+  });
+}
+
+}  // namespace tollgate
