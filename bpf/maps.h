@@ -81,10 +81,9 @@ struct {
   SHARED_ARRAY(struct memo_set, MEMO_KINDS* MEMO_SETS);
 } tg_memos SEC(".maps");
 
-// Apart from the controls, which the library's users can write.
 struct {
-  SHARED_ARRAY(__u64[4], 1);
-} tg_memo_salt SEC(".maps");
+  SHARED_ARRAY(struct tg_private, 1);
+} tg_private SEC(".maps");
 
 // No program uses this. It is here to be pinned, so that it outlasts the daemon as their counts do.
 struct {

@@ -20,10 +20,11 @@ TG_INLINE __u64 memo_mix(__u64 hash, __u64 value) {
 
 // `detail` tells apart what the two addresses have between them: ports, or a datagram's id.
 TG_INLINE __u64 memo_hash(const struct tg_key* remote, const struct tg_key* local, __u64 detail) {
-  const __u64* salt = map_entry(&tg_memo_salt, 0);
-  if (!salt) {
+  const struct tg_private* private = map_entry(&tg_private, 0);
+  if (!private) {
     return 0;
   }
+  const __u64* salt = private->memo_salt;
   const __u64 from = memo_mix(memo_mix(salt[0], remote->high) + salt[1], remote->low);
   const __u64 to = memo_mix(memo_mix(salt[2], local->high) + salt[3], local->low);
   return memo_mix(memo_mix(from, detail) + to, 0);

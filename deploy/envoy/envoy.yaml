@@ -1,5 +1,6 @@
 # Written from Envoy's documentation, and not tested against Envoy.
 # It expects `tollgate run --check 127.0.0.1:8429`, and the application on port 8080.
+# Put this host's address in trusted_proxies, since some versions append it to X-Forwarded-For.
 static_resources:
   listeners:
     - address:
@@ -32,7 +33,11 @@ static_resources:
                   - name: tollgate
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      # Envoy takes any 5xx for a failure, so this also passes what a `closed` or
+                      # `strict` rule refuses with 503. Give such a rule's route the other filter.
                       failure_mode_allow: true
+                      # Or two fields of one name would be joined into a new key.
+                      encode_raw_headers: true
                       # Host, the method, the path and Authorization are always sent. Add the
                       # headers that your rules take keys from.
                       allowed_headers: &headers
@@ -43,7 +48,9 @@ static_resources:
                           - {exact: accept-language, ignore_case: true}
                       http_service: &service
                         path_prefix: /check
-                        # Raise the timeout above any rule's max_delay.
+                        # For a longer max_delay, raise this and the timeout together.
+                        authorization_request:
+                          headers_to_add: [{key: x-tollgate-most-delay-ms, value: "400"}]
                         server_uri: {uri: "http://127.0.0.1:8429", cluster: tollgate, timeout: 0.5s}
                         authorization_response:
                           allowed_client_headers_on_success:
@@ -51,6 +58,7 @@ static_resources:
                   - name: tollgate-fails-closed
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      encode_raw_headers: true
                       status_on_error: {code: ServiceUnavailable}
                       allowed_headers: *headers
                       http_service: *service
@@ -60,6 +68,11 @@ static_resources:
   clusters:
     - name: tollgate
       connect_timeout: 0.1s
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config: {http_protocol_options: {}}
+          common_http_protocol_options: {idle_timeout: 60s}
       load_assignment:
         cluster_name: tollgate
         endpoints:

@@ -5,9 +5,10 @@ local not_forwarded = {
   ["x-forwarded-host"] = true, ["x-forwarded-method"] = true, ["x-forwarded-uri"] = true,
 }
 
-local function question(txn)
+local function question(txn, timeout)
   local lines = {"GET /check HTTP/1.1", "connection: close",
-                 "x-forwarded-method: " .. txn.sf:method(), "x-forwarded-uri: " .. txn.sf:pathq()}
+                 "x-forwarded-method: " .. txn.sf:method(), "x-forwarded-uri: " .. txn.sf:pathq(),
+                 "x-tollgate-most-delay-ms: " .. math.max(0, math.floor(timeout * 1000) - 100)}
   for name, value in txn.sf:req_hdrs():gmatch("([^:\r\n]+): ?([^\r\n]*)") do
     if not not_forwarded[name] then
       lines[#lines + 1] = name .. ": " .. value
@@ -26,7 +27,7 @@ local function ask(text, address, port, timeout)
 end
 
 core.register_action("tollgate", {"http-req"}, function(txn, address, port, timeout)
-  local status, head, body = ask(question(txn), address, tonumber(port), tonumber(timeout))
+  local status, head, body = ask(question(txn, tonumber(timeout)), address, tonumber(port), tonumber(timeout))
   local fields = {}
   for name, value in (head or ""):gmatch("([^:\r\n]+): ([^\r\n]*)") do
     fields[name:lower()] = {value}

@@ -4,13 +4,13 @@ http:
     api:
       entryPoints: [web]
       rule: PathPrefix(`/`)
-      middlewares: [tollgate]
+      middlewares: [tollgate-patience, tollgate]
       service: application
     # A route that is refused with 500 while tollgate is down.
     login:
       entryPoints: [web]
       rule: PathPrefix(`/login`)
-      middlewares: [tollgate-fails-closed]
+      middlewares: [tollgate-patience, tollgate-fails-closed]
       service: application
     tollgate:
       entryPoints: [tollgate]
@@ -22,6 +22,11 @@ http:
       service: ping@internal
 
   middlewares:
+    # For a longer max_delay, raise this and responseHeaderTimeout together.
+    tollgate-patience:
+      headers:
+        customRequestHeaders:
+          X-Tollgate-Most-Delay-Ms: "400"
     tollgate:
       forwardAuth:
         address: http://127.0.0.1:8430/check
@@ -50,7 +55,6 @@ http:
         servers: [{url: "http://127.0.0.1:8431"}]
 
   serversTransports:
-    # Raise the second above any rule's max_delay.
     impatient:
       forwardingTimeouts:
         dialTimeout: 100ms

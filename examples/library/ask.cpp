@@ -17,7 +17,8 @@ int main(int argc, char** argv) try {
     } else if (decision.allowed) {
       std::cout << "allowed, " << decision.remaining << " left\n";
     } else {
-      std::cout << "refused for " << std::chrono::ceil<std::chrono::seconds>(decision.retry_after).count() << " s\n";
+      std::cout << "refused for "
+                << std::chrono::ceil<std::chrono::seconds>(decision.retry_after).count() << " s\n";
     }
   }
   return 0;

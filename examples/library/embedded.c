@@ -5,7 +5,8 @@
 
 int main(void) {
   char error[256];
-  tollgate_limiter* limiter = tollgate_embedded("rules: [{name: api, key: bearer, limit: 2/min}]", 1000, error, sizeof(error));
+  tollgate_limiter* limiter = tollgate_embedded("rules: [{name: api, key: bearer, limit: 2/min}]",
+                                                1000, error, sizeof(error));
   if (!limiter) {
     puts(error);
     return 1;

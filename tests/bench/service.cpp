@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 
 #include <boost/algorithm/string/replace.hpp>
 #include <deque>
@@ -54,6 +55,7 @@ double p99_at(double per_second, const lab::Machine& machine) {
           }
         },
         0);
+    ::sched_yield();  // to the NAPI thread that shares this CPU
   }
   std::ranges::sort(delays);
   return static_cast<double>(delays.at(count * 99 / 100)) / kMicrosecond;

@@ -96,6 +96,7 @@ TEST_F(Check, HoldsARequestForUpToItsMaxDelayAndSpeaksItsLanguage) {
   EXPECT_THAT(statuses, testing::ElementsAre("200", "200", "200", "429"));
   EXPECT_GE(monotonic_now() - began, 800 * kMillisecond);
   EXPECT_EQ(node.status("/rules/0/limited"), "1");
+  EXPECT_EQ(status_of(ask("X-Tollgate-Most-Delay-Ms: 1")), "429");
 }
 
 TEST_F(Check, SharesAFleetsLimitsAndFollowsItsPolicies) {
@@ -111,7 +112,7 @@ TEST_F(Check, SharesAFleetsLimitsAndFollowsItsPolicies) {
                         "127.0.0.1:8429/v1/allow"),
               HasSubstr("true"));
   EXPECT_EQ(status_of(ask(asking)), "200");
-  EXPECT_EQ(status_of(ask(asking)), "429");
+  EXPECT_THAT(ask(asking), testing::ContainsRegex("Retry-After: 1[12][0-9][0-9]\r"));
   redis.kill();
   EXPECT_TRUE(lab::eventually([&] { return status_of(ask(asking)) == "503"; }));
 }
@@ -155,7 +156,8 @@ TEST_F(Check, RefusesSlowLargeAndMalformedRequestsInBoundedMemory) {
     lab::send_to(idle[i], {"127.0.0.1", kPort},
                  "GET /check HTTP/1.1\r\nA: " + std::string(90'000, 'a'));
   }
-  EXPECT_EQ(status_of(lab::receive_within(5000, idle[1999])), "503");
+  EXPECT_THAT(lab::receive_within(5000, idle[1999]),
+              AllOf(HasSubstr("431"), HasSubstr("too many large")));
   EXPECT_EQ(status_of(ask(asking)), "200");
   EXPECT_THAT(exchange(connect(), "GET /check HTTP/1.1\r\nA b\r\n\r\n"), HasSubstr("400"));
   EXPECT_THAT(exchange(connect(), "POST /v1/allow HTTP/1.1\r\nContent-Length: 70000\r\n\r\n"),

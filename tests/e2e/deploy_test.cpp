@@ -20,6 +20,8 @@ class Deployed : public Gateway, public testing::WithParamInterface<std::string>
 TEST_P(Deployed, RefusesWithATrue429AndFailsOpenUnlessTold) {
   start(R"(rules:
   - {name: api, match: {path: /v1/}, key: 'header:X-API-Key', limit: 2/hour}
+  - {name: slow, match: {path: /slow}, limit: 1/5s, max_delay: 10s}
+  
   - {name: login, match: {method: POST, host: api, path: /login}, limit: 1/hour, message: {en: Later, de: Später}})");
   const lab::WebServer api = lab::nginx_api(node);
   std::optional<lab::Inside> inside(node.netns);
@@ -41,6 +43,9 @@ TEST_P(Deployed, RefusesWithATrue429AndFailsOpenUnlessTold) {
                     HasSubstr("content-type: application/json"),
                     HasSubstr("{\"error\":\"rate limited\",\"retry_after\":1")));
   EXPECT_THAT(call("/v1/a", key + "-H 'X-API-Key: decoy'"), HasSubstr("http/1.1 400"));
+
+  EXPECT_THAT(call("/slow"), HasSubstr("served"));
+  EXPECT_THAT(call("/slow", "-H 'X-Tollgate-Most-Delay-Ms: 9000'"), HasSubstr("http/1.1 429"));
 
   const std::string login = "-d a -H 'Host: api' -H 'Accept-Language: de' ";
   EXPECT_THAT(call("/login", login), HasSubstr("served"));

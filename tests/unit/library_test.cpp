@@ -1,5 +1,7 @@
 // The library, embedded. It runs on the real clock, so the limits here are slow.
 
+#include <sys/wait.h>
+
 #include <thread>
 
 #include "check/language.h"
@@ -100,6 +102,29 @@ TEST_F(Library, ThreadsShareExactBuckets) {
   }
   threads.clear();
   EXPECT_EQ(allowed, 10'000);
+}
+
+TEST_F(Library, WorksInAChildForkedAmidCallsAndInTheLastDestructors) {
+  const std::jthread busy([&](const std::stop_token& stop) {
+    while (!stop.stop_requested() && limiter.is_current()) {
+    }
+  });
+  for (int round = 0; round < 20; ++round) {
+    const pid_t child = ::fork();
+    if (child == 0) {
+      ::alarm(10);
+      ::_exit(limiter.allow("a", "many").allowed && limiter.is_current() ? 0 : 1);
+    }
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    ASSERT_EQ(status, 0);
+  }
+  std::jthread([&] {
+    thread_local const std::shared_ptr<void> last(
+        nullptr, [&](void*) { std::ignore = limiter.allow("a", "many"); });
+    std::ignore = limiter.allow("a", "many");
+  }).join();
+  EXPECT_EQ(limiter.peek("a", "many").remaining, 10'000 - 22);
 }
 
 TEST(LibraryKey, IsTheOneThatTheParserFinds) {

@@ -239,16 +239,18 @@ TEST(RequestKey, DigestIsSipHash) {
     }
     unsigned absorbing = 1;
     unsigned squeezing = 3;
+    size_t size = sizeof(uint64_t);
     const std::array rounds = {OSSL_PARAM_construct_uint(OSSL_MAC_PARAM_C_ROUNDS, &absorbing),
                                OSSL_PARAM_construct_uint(OSSL_MAC_PARAM_D_ROUNDS, &squeezing),
+                               OSSL_PARAM_construct_size_t(OSSL_MAC_PARAM_SIZE, &size),
                                OSSL_PARAM_construct_end()};
     const Owned<EVP_MAC_CTX, EVP_MAC_CTX_free> mac(EVP_MAC_CTX_new(algorithm.get()));
     const auto bytes = [](const void* data) { return static_cast<const uint8_t*>(data); };
-    Address expected = 0;
+    uint64_t expected = 0;
     EVP_MAC_init(mac.get(), bytes("tollgatetollgate"), 16, rounds.data());
     EVP_MAC_update(mac.get(), bytes(text.data()), text.size());
     EVP_MAC_final(mac.get(), reinterpret_cast<uint8_t*>(&expected), nullptr, sizeof(expected));
-    EXPECT_TRUE(to_address(tg_digest_end(&digest)) == expected);
+    EXPECT_EQ(tg_digest_end(&digest).low, expected);
   });
 }
 

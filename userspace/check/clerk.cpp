@@ -1,6 +1,7 @@
 #include "check/clerk.h"
 
 #include <boost/beast/core/string.hpp>
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -69,30 +70,60 @@ Clerk::Outcome Clerk::try_once(const Asked& asked) {
   return outcome;
 }
 
-Nanos Clerk::patience_for(const Ruling& ruling) const {
+Nanos Clerk::patience_for(const Asked& asked, const Ruling& ruling) const {
   const Rule* rule = edition_->entries[ruling.demand.meter_id].rule;
-  return std::max(rule != nullptr ? rule->max_delay : 0,
-                  ruling.decision.reason == Reason::kAwaitingLease ? kWaitForLease : 0);
+  Nanos patience = std::max(rule != nullptr ? rule->max_delay : 0,
+                            ruling.decision.reason == Reason::kAwaitingLease ? kWaitForLease : 0);
+  // A proxy that gave up waiting would let the request through.
+  asked.request.for_each_field(
+      [&](std::string_view name, std::string_view value, std::string_view) {
+        if (uint32_t milliseconds = 0;
+            patience > 0 && boost::beast::iequals(name, "x-tollgate-most-delay-ms") &&
+            std::from_chars(value.begin(), value.end(), milliseconds).ec == std::errc()) {
+          patience = std::min(patience, milliseconds * kMillisecond);
+        }
+      });
+  return patience;
+}
+
+// No more wait for one key than it has tokens coming, so that one client cannot hold every
+// connection of a proxy.
+bool Clerk::has_place_in_line(const Ruling& ruling, Nanos left) const {
+  constexpr size_t kMostAwaitingOneLease = 64;
+  const auto found = waiting_by_tag_.find(ruling.demand.charge.tag);
+  const size_t ahead = found != waiting_by_tag_.end() ? found->second : 0;
+  const Nanos each =
+      tg_time_to_mint(&edition_->rules->meters[ruling.demand.meter_id], ruling.demand.charge.cost);
+  return waiting_ < kMostWaiting &&
+         (ruling.decision.reason == Reason::kAwaitingLease
+              ? ahead < kMostAwaitingOneLease
+              : ahead * each + ruling.decision.retry_after.count() <= left);
 }
 
 Task<Clerk::Outcome> Clerk::wait_in_line(const Asked& asked, Outcome outcome) {
   const Nanos start = monotonic_now();
   Patience patience;
   patience.is_worth_trying(decider_, {});
-  while (!outcome.error && waiting_ < kMostWaiting) {
-    const Nanos allowed = patience_for(outcome.ruling);
+  const uint64_t tag = outcome.ruling.demand.charge.tag;
+  ++waiting_;
+  ++waiting_by_tag_[tag];
+  while (!outcome.error) {
+    const Nanos allowed = patience_for(asked, outcome.ruling);
     const Nanos left = allowed - std::min(allowed, monotonic_now() - start);
     const std::optional<Nanos> pause = Patience::pause_before_retry(outcome.ruling, left);
     if (!pause) {
       break;
     }
     const std::shared_ptr<const Edition> before = edition_;
-    co_await sleep_for(std::max(*pause, std::min(left, waiting_++ * kPausePerWaiter)));
-    --waiting_;
+    co_await sleep_for(std::max(*pause, std::min(left, waiting_ * kPausePerWaiter)));
     decider_.begin(*edition_->rules, coarse_now());
     if (edition_ != before || patience.is_worth_trying(decider_, outcome.ruling)) {
       outcome = try_once(asked);
     }
+  }
+  --waiting_;
+  if (--waiting_by_tag_[tag] == 0) {
+    waiting_by_tag_.erase(tag);
   }
   co_return outcome;
 }
@@ -172,7 +203,9 @@ Task<Response> Clerk::serve(Request& request) {
   }
 
   Outcome outcome = try_once(asked);
-  if (!outcome.ruling.decision.allowed && patience_for(outcome.ruling) > 0) {
+  if (const Nanos patience =
+          outcome.ruling.decision.allowed ? 0 : patience_for(asked, outcome.ruling);
+      patience > 0 && has_place_in_line(outcome.ruling, patience)) {
     outcome = co_await wait_in_line(asked, std::move(outcome));
   }
   if (!outcome.error && !outcome.ruling.decision.allowed) {

@@ -23,7 +23,8 @@ class Clerk {
   struct Asked;
 
   Outcome try_once(const Asked& asked);
-  [[nodiscard]] Nanos patience_for(const Ruling& ruling) const;
+  [[nodiscard]] Nanos patience_for(const Asked& asked, const Ruling& ruling) const;
+  [[nodiscard]] bool has_place_in_line(const Ruling& ruling, Nanos left) const;
   Task<Outcome> wait_in_line(const Asked& asked, Outcome outcome);
   std::string limit_fields(const Ruling& ruling);
   Response answer_check(const Request& request, const Ruling& ruling);
@@ -34,6 +35,7 @@ class Clerk {
   tg_request original_{};
   std::string scratch_;
   size_t waiting_ = 0;
+  std::unordered_map<uint64_t, size_t> waiting_by_tag_;
 };
 
 }  // namespace tollgate

@@ -66,12 +66,13 @@ std::unique_ptr<Tables> Host::make_tables(const DaemonOptions& options) {
 void Host::install_in_plane(const RuleFile& rules) {
   // `pause` writes to the rule set that is in force, so it must not come during the swap.
   const Fd lock = state_.lock_pauses();
-  plane_.install(rules, state_.load_pauses());
-  commons_.publish(*tables_->rules);
-  commons_.stay_alive_until(monotonic_now() + kAliveFor);
-  if (on_rules_installed) {
-    on_rules_installed(rules);
-  }
+  plane_.install(rules, state_.load_pauses(), [&] {
+    commons_.publish(*tables_->rules);
+    commons_.stay_alive_until(monotonic_now() + kAliveFor);
+    if (on_rules_installed) {
+      on_rules_installed(rules);
+    }
+  });
 }
 
 void Host::warn_of_idle_rules() const {

@@ -133,7 +133,8 @@ class Conversation {
       return Response{400, error.message() + "\n"};
     }
     if (!account_for_memory()) {
-      return Response{503, "too many large requests at once\n"};
+      // Not a 5xx, at which proxies would let the request through.
+      return Response{parser.is_header_done() ? 413U : 431U, "too many large requests at once\n"};
     }
     if (parser.is_header_done() && !parser.is_done() &&
         std::exchange(parser.expects_continue, false)) {

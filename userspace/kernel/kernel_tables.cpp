@@ -38,15 +38,12 @@ std::vector<bpf_map*> pinnable_maps(const tollgate_bpf& skeleton) {
 }  // namespace
 
 PinnedState::PinnedState(const Pins& pins) {
-  const Fd controls = pins.exist() ? pins.open("tg_controls") : Fd();
-  if (!controls) {
+  if (!pins.exist() || !pins.open("tg_controls")) {
     return;
   }
-  const bool same_size = info_of<bpf_map_info>(controls.get()).value_size == sizeof(tg_control);
-  if (same_size) {
-    control = map_array<tg_control>(controls.get());
-  }
-  if (!same_size || control->layout_version != TG_LAYOUT_VERSION) {
+  exists = true;
+  if (const Fd version = pins.open("tg_private");
+      !version || *map_array<__u64>(version.get()) != TG_LAYOUT_VERSION) {
     throw Error("the maps in {} are another version's; run `tollgate detach` first",
                 pins.path().string());
   }
@@ -69,7 +66,7 @@ KernelTables::KernelTables(const KernelOptions& options, const Pins* pins)
   check(bpf_map__set_max_entries(maps.tg_buckets, set_count), "size the bucket table");
 
   Mapped<tg_set> outgrown;
-  if (pins != nullptr && PinnedState(*pins).control) {
+  if (pins != nullptr && PinnedState(*pins).exists) {
     for (bpf_map* map : pinnable_maps(*skeleton_)) {
       const Fd pinned = pins->open(bpf_map__name(map));
       if (pinned && map == maps.tg_buckets &&
@@ -86,9 +83,10 @@ KernelTables::KernelTables(const KernelOptions& options, const Pins* pins)
   }
 
   control = map_array<tg_control>(bpf_map__fd(maps.tg_controls));
-  control->layout_version = TG_LAYOUT_VERSION;
-  const auto salts = map_array<std::array<__u64, 4>>(bpf_map__fd(maps.tg_memo_salt));
-  for (__u64& salt : *salts) {
+
+  const auto secrets = map_array<tg_private>(bpf_map__fd(maps.tg_private));
+  secrets->layout_version = TG_LAYOUT_VERSION;
+  for (__u64& salt : secrets->memo_salt) {
     salt = salt != 0 ? salt : secret_random();
   }
   sets = map_array<tg_set>(bpf_map__fd(maps.tg_buckets));
@@ -106,6 +104,8 @@ KernelTables::KernelTables(const KernelOptions& options, const Pins* pins)
 KernelTables::~KernelTables() = default;
 
 void KernelTables::pin(const Pins& pins) const {
+  pins.pin("tg_private",
+           bpf_map__fd(skeleton_->maps.tg_private));  // first, since it has the version
   for (const bpf_map* map : pinnable_maps(*skeleton_)) {
     pins.pin(bpf_map__name(map), bpf_map__fd(map));
   }

@@ -60,11 +60,11 @@ class KernelTables : public Tables {
   size_t cpus_;
 };
 
-// The rules and the controls that a host's kernel holds, reached without a daemon.
+// The rules that a host's kernel holds, reached without a daemon.
 struct PinnedState {
   explicit PinnedState(const Pins& pins);
 
-  Mapped<tg_control> control;
+  bool exists = false;
 
   Mapped<tg_ruleset> rules;  // null if nothing is pinned
 };

@@ -152,6 +152,7 @@ void AccountView::close() {
   take_balance();
   take_wanted();
   end_lease_at(0);
+  expect_token_at(0);
   TG_STORE(account_.owner, 0);
 }
 

@@ -55,6 +55,7 @@ class AccountView {
   }
   void add_wanted(int64_t units) { __sync_fetch_and_add(&account_.wanted, units); }
   void end_lease_at(Nanos time) { TG_STORE(account_.lease_ends_ns, time); }
+  void expect_token_at(Nanos time) { TG_STORE(account_.next_token_ns, time); }
 
   // Lets the data plane debit in batches, if those are small beside `credit`, until
   // `collect_batch`.

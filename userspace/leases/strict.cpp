@@ -57,6 +57,7 @@ void Controller::retry_strictly(const Report& report, AccountView& account) {
 void Controller::settle_strictly(const Report& report, const Answer& answer, AccountView& account,
                                  Nanos now) {
   Ledger& ledger = ledgers_[report.account];
+  account.expect_token_at(answer.granted > 0 ? 0 : now + from_seconds(answer.wait));
   if (answer.granted > 0) {
     ledger.strict_lease = report.new_lease;
     ledger.hold_until = report.made_at + kStrictLeaseLasts;

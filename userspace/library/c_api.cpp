@@ -1,5 +1,5 @@
+#include <boost/container/small_vector.hpp>
 #include <cstdio>
-#include <vector>
 
 #include "tollgate/limiter.hpp"
 #include "tollgate/tollgate.h"
@@ -23,6 +23,8 @@ tollgate_limiter* make_limiter(const auto& make, char* error, size_t error_size)
   }
 }
 
+std::string_view text_of(const char* text) { return text != nullptr ? text : ""; }
+
 tollgate_decision to_c(const tollgate::Decision& decision) {
   return {decision.allowed, static_cast<uint8_t>(decision.reason), decision.remaining,
           static_cast<uint64_t>(decision.retry_after.count())};
@@ -45,26 +47,26 @@ void tollgate_close(tollgate_limiter* limiter) { delete limiter; }
 
 tollgate_decision tollgate_allow(const tollgate_limiter* limiter, const char* key, const char* rule,
                                  uint64_t cost) {
-  return to_c(limiter->limiter.allow(key, rule, cost));
+  return to_c(limiter->limiter.allow(text_of(key), text_of(rule), cost));
 }
 
 tollgate_decision tollgate_peek(const tollgate_limiter* limiter, const char* key, const char* rule,
                                 uint64_t cost) {
-  return to_c(limiter->limiter.peek(key, rule, cost));
+  return to_c(limiter->limiter.peek(text_of(key), text_of(rule), cost));
 }
 
 tollgate_decision tollgate_allow_all(const tollgate_limiter* limiter,
                                      const tollgate_charge* charges, size_t count) {
-  thread_local std::vector<tollgate::Charge> converted;
-  converted.clear();
+  boost::container::small_vector<tollgate::Charge, 16> converted;
   for (const tollgate_charge& charge : std::span(charges, count)) {
-    converted.push_back({charge.key, charge.rule, charge.cost});
+    converted.push_back({text_of(charge.key), text_of(charge.rule), charge.cost});
   }
-  return to_c(limiter->limiter.allow_all(converted));
+  return to_c(limiter->limiter.allow_all({converted.data(), converted.size()}));
 }
 
 tollgate_decision tollgate_wait(const tollgate_limiter* limiter, const char* key, const char* rule,
                                 uint64_t cost, uint64_t timeout_ns) {
   const std::chrono::nanoseconds timeout(std::min<uint64_t>(timeout_ns, INT64_MAX / 2));
-  return to_c(limiter->limiter.wait({key, rule, cost}, std::chrono::steady_clock::now() + timeout));
+  return to_c(limiter->limiter.wait({text_of(key), text_of(rule), cost},
+                                    std::chrono::steady_clock::now() + timeout));
 }

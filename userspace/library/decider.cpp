@@ -2,24 +2,7 @@
 
 #include <sys/eventfd.h>
 
-#include <bit>
-
-#include "library/keys.h"
-
 namespace tollgate {
-namespace {
-
-// Units are a power of two.
-uint64_t tokens_in(const tg_meter& meter, uint64_t units) {
-  return units >> std::countr_zero(meter.unit);
-}
-
-uint64_t units_of(const tg_meter& meter, uint64_t cost) {
-  const uint64_t too_many = tokens_in(meter, meter.burst) + 1;
-  return cost == 0 ? meter.fixed_cost + meter.cost_per_byte : std::min(cost, too_many) * meter.unit;
-}
-
-}  // namespace
 
 Decider::Decider(std::shared_ptr<const SharedTables> tables)
     : tables_(std::move(tables)),
@@ -35,38 +18,6 @@ Decider::Decider(std::shared_ptr<const SharedTables> tables)
   if (!views_) {
     throw std::bad_alloc();
   }
-}
-
-Demand Decider::demand(uint32_t meter_id, std::string_view key, uint64_t cost) const {
-  const tg_meter& meter = rules_->meters[meter_id];
-  const tg_key client = key_of(meter, key);
-  return {meter_id, {client, tg_tag_of(&meter, meter_id, client), units_of(meter, cost)}};
-}
-
-[[gnu::flatten]] std::optional<Decision> Decider::spend_quickly(uint32_t meter_id,
-                                                                std::string_view key,
-                                                                uint64_t cost) {
-  const Demand asked = demand(meter_id, key, cost);
-  const tg_meter& meter = meter_of(asked);
-  const tg_view& view = view_of(asked);
-  if (view.quick == 0 || meter.only_watches != 0 || asked.charge.cost > meter.burst) {
-    return std::nullopt;
-  }
-  const tg_outcome outcome = tg_admit_quickly(&host_, &meter, &view, asked.charge, TG_SPEND);
-  if (outcome == TG_RETRY) {
-    return std::nullopt;
-  }
-  Decision decision{
-      .allowed = outcome == TG_ALLOW,
-      .remaining = tokens_in(meter, tg_room(&host_, &meter, &view, asked.charge.tag))};
-  if (!decision.allowed) {
-    decision.retry_after = to_duration(tg_wait_ns(&host_, &meter, &view, &asked.charge));
-  }
-  __sync_fetch_and_add(&lane_[meter_id][decision.allowed ? TG_COUNT_ALLOWED : TG_COUNT_LIMITED], 1);
-  if (host_.wake_wanted) {
-    settle(meter_id);
-  }
-  return decision;
 }
 
 void Decider::settle(uint32_t meter_id) {
@@ -94,6 +45,10 @@ bool Decider::take_through(const Demand& demand, int pass) {
   return admitted || pass == TG_PASS_WATCH;
 }
 
+Nanos Decider::time_to_wait(const Demand& demand) {
+  return tg_wait_ns(&host_, &meter_of(demand), &view_of(demand), &demand.charge);
+}
+
 Ruling Decider::refusal_of(const Demand& demand) {
   const tg_meter& meter = meter_of(demand);
   const tg_view& view = view_of(demand);
@@ -102,11 +57,11 @@ Ruling Decider::refusal_of(const Demand& demand) {
     reason = Reason::kCostTooHigh;
   } else if (view.bypass != 0) {
     reason = Reason::kStoreIsDown;
-  } else if (meter.strict != 0 && view.reports != 0) {
+  } else if (tg_awaits_lease(&host_, &meter, &view, demand.charge.tag)) {
     reason = Reason::kAwaitingLease;
   }
   return {{false, reason, tokens_in(meter, tg_room(&host_, &meter, &view, demand.charge.tag)),
-           to_duration(tg_wait_ns(&host_, &meter, &view, &demand.charge))},
+           to_duration(time_to_wait(demand))},
           demand};
 }
 

@@ -23,6 +23,15 @@ tg_key address_key_of(const tg_meter& meter, std::string_view text) {
 
 }  // namespace
 
+tg_key digest_with_blanks(std::string_view text) {
+  tg_key_text key;
+  tg_begin_key(&key, 0);
+  for (const unsigned char byte : text) {
+    tg_key_word(&key, byte, 1);
+  }
+  return tg_digest_end(&key.digest);
+}
+
 tg_key any_key_of(const tg_meter& meter, std::string_view text) {
   if (meter.key_sources[0] == 0) {
     return meter.keyed_by_address != 0 ? address_key_of(meter, text) : tg_key{};

@@ -1,7 +1,6 @@
 // A caller's text as the key that the NIC would find for the same client.
 #pragma once
 
-#include <cstring>
 #include <string_view>
 
 #include "tollgate/http/keys.h"
@@ -10,25 +9,34 @@ namespace tollgate {
 
 tg_key any_key_of(const tg_meter& meter, std::string_view text);
 
-inline tg_key digest_of(std::string_view text) {
-  tg_key_text key;
-  tg_begin_key(&key, 0);
-  for (size_t at = 0; at < text.size();) {
-    const size_t left = text.size() - at;
-    uint64_t word = 0;
-    if (left >= sizeof(word)) {
-      word = tg_word_at(&text[at]);
-    } else if (text.size() >= sizeof(word)) {
-      word = tg_word_at(&text[text.size() - sizeof(word)]) >> 8 * (sizeof(word) - left);
-    } else {
-      std::memcpy(&word, &text[at], left);
-    }
-    at += tg_key_word(&key, word, left) ?: 1;
+tg_key digest_with_blanks(std::string_view text);
+
+// The last 0 to 7 bytes.
+inline uint64_t tail_of(std::string_view text) {
+  const size_t count = text.size() % 8;
+  uint64_t word = 0;
+  if (text.size() >= 8) {
+    return tg_word_at(&text[text.size() - 8]) >> 1 >> (63 - 8 * count);
   }
-  return tg_digest_end(&key.digest);
+  for (size_t at = count; at-- > 0;) {
+    word = word << 8 | static_cast<uint8_t>(text[at]);
+  }
+  return word;
 }
 
-inline tg_key key_of(const tg_meter& meter, std::string_view text) {
+[[gnu::always_inline]] inline tg_key digest_of(std::string_view text) {
+  tg_digest digest;
+  tg_digest_begin(&digest);
+  digest.text = {tail_of(text), text.size()};
+  uint64_t blanks = tg_first_bytes(tg_mark_below(digest.text.rest, ' ' + 1), text.size() % 8);
+  for (size_t at = 0; at + 8 <= text.size(); at += 8) {
+    blanks |= tg_mark_below(tg_word_at(&text[at]), ' ' + 1);
+    tg_sip_absorb(digest.v, tg_word_at(&text[at]));
+  }
+  return blanks == 0 ? tg_digest_end(&digest) : digest_with_blanks(text);
+}
+
+[[gnu::always_inline]] inline tg_key key_of(const tg_meter& meter, std::string_view text) {
   const bool is_one_text =
       meter.key_sources[0] != 0 && meter.key_sources[1] == 0 && meter.keyed_by_address == 0;
   return is_one_text ? digest_of(text) : any_key_of(meter, text);

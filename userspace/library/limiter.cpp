@@ -21,7 +21,7 @@ class Desk {
       : serial(source->serial), owner(source) {}
 
   // False if there are no rules yet.
-  bool begin(Limiter::Source& source) {
+  [[gnu::always_inline]] bool begin(Limiter::Source& source) {
     const Nanos now = coarse_now();
     if (now >= good_until_ || (book_ && TG_LOAD(*revision_) != seen_revision_)) [[unlikely]] {
       refresh(source, now);
@@ -33,15 +33,10 @@ class Desk {
   }
 
   // 0 if there is no such rule.
-  uint32_t find(std::string_view rule) {
-    if (rule != last_name_) [[unlikely]] {
-      const auto found = book_->ids.find(rule);
-      if (found == book_->ids.end()) {
-        return 0;
-      }
-      std::tie(last_name_, last_id_) = *found;
-    }
-    return last_id_;
+  [[gnu::always_inline]] uint32_t find(std::string_view rule) {
+    const bool is_last = rule.size() == last_name_.size() && tail_of(rule) == last_tail_ &&
+                         (rule.size() < 8 || rule == last_name_);
+    return is_last ? last_id_ : look_up(rule);
   }
 
   const uint64_t serial;
@@ -50,6 +45,16 @@ class Desk {
   std::vector<Demand> demands;  // kept for its room
 
  private:
+  [[gnu::noinline]] uint32_t look_up(std::string_view rule) {
+    const auto found = book_->ids.find(rule);
+    if (found == book_->ids.end()) {
+      return 0;
+    }
+    std::tie(last_name_, last_id_) = *found;
+    last_tail_ = tail_of(rule);
+    return last_id_;
+  }
+
   [[gnu::noinline]] void refresh(Limiter::Source& source, Nanos now) {
     const uint64_t revision = book_ ? TG_LOAD(*revision_) : 0;
     Limiter::Source::Latest latest = source.latest(now);
@@ -73,17 +78,24 @@ class Desk {
   uint64_t seen_revision_ = 0;
   Nanos good_until_ = 0;
   std::string_view last_name_;
+  uint64_t last_tail_ = 0;
   uint32_t last_id_ = 0;
 };
 
 // Plain values, so that reading them needs no test of whether they have been constructed.
-thread_local uint64_t last_serial = 0;
-thread_local Desk* last_desk = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local uint64_t last_serial = 0;
+[[gnu::tls_model("initial-exec")]] thread_local Desk* last_desk = nullptr;
 
 [[gnu::noinline]] void change_desk(const std::shared_ptr<Limiter::Source>& source) {
-  thread_local struct Desks : std::list<Desk> {
-    ~Desks() { last_serial = 0; }
-  } desks;
+  // A call from a later destructor makes a new list, which lasts as long as the thread still does.
+  thread_local std::list<Desk>* owned = nullptr;
+  thread_local const struct Tidier {
+    ~Tidier() {
+      last_serial = 0;
+      delete std::exchange(owned, nullptr);
+    }
+  } tidier;
+  std::list<Desk>& desks = *(owned = owned != nullptr ? owned : new std::list<Desk>);
   desks.remove_if([](const Desk& desk) { return desk.owner.expired(); });
   const auto found = std::ranges::find(desks, source->serial, &Desk::serial);
   last_desk = found != desks.end() ? &*found : &desks.emplace_back(source);
@@ -91,7 +103,7 @@ thread_local Desk* last_desk = nullptr;
 }
 
 // Null if there are no rules yet.
-Desk* desk_for(const std::shared_ptr<Limiter::Source>& source) {
+[[gnu::always_inline]] inline Desk* desk_for(const std::shared_ptr<Limiter::Source>& source) {
   if (last_serial != source->serial) [[unlikely]] {
     change_desk(source);
   }
@@ -103,6 +115,12 @@ Decision final_decision(Decider& decider, const Ruling& ruling) {
     decider.count_refusal(ruling);
   }
   return ruling.decision;
+}
+
+[[gnu::noinline]] Decision allow_slowly(Decider& decider, uint32_t meter_id, std::string_view key,
+                                        uint64_t cost) {
+  const Demand demand = decider.demand(meter_id, key, cost);
+  return final_decision(decider, decider.spend({&demand, 1}));
 }
 
 }  // namespace
@@ -134,8 +152,7 @@ Decision Limiter::allow(std::string_view key, std::string_view rule, uint64_t co
       [[likely]] {
     return *decision;
   }
-  const Demand demand = decider.demand(meter_id, key, cost);
-  return final_decision(decider, decider.spend({&demand, 1}));
+  return allow_slowly(decider, meter_id, key, cost);
 }
 
 Decision Limiter::peek(std::string_view key, std::string_view rule, uint64_t cost) const noexcept {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <mutex>
 
 #include "library/handover.h"
 
@@ -12,19 +13,32 @@ namespace {
 
 constexpr Nanos kLookEvery = 100 * kMillisecond;
 constexpr int kFirstPatienceMilliseconds = 1000;
+constexpr int kLaterPatienceMilliseconds = 2;
 
 uint64_t next_serial() {
   static std::atomic<uint64_t> last = 0;
   return ++last;
 }
 
+// One for all, so that a child is never forked with it held.
+std::mutex& source_mutex() {
+  static std::mutex mutex;
+  static const int registered =
+      ::pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
+  std::ignore = registered;
+  return mutex;
+}
+
+bool is_answered_within(int milliseconds, const Fd& socket) {
+  pollfd answer{socket.get(), POLLIN};
+  return socket && ::poll(&answer, 1, milliseconds) > 0 && (answer.revents & POLLERR) == 0;
+}
+
 }  // namespace
 
 Limiter::Source::Source(std::string state_dir)
     : serial(next_serial()), state_dir_(std::move(state_dir)), asking_(ask_for_tables(state_dir_)) {
-  pollfd answer{asking_.get(), POLLIN};
-  if (asking_ && ::poll(&answer, 1, kFirstPatienceMilliseconds) > 0 &&
-      (answer.revents & POLLERR) == 0) {
+  if (is_answered_within(kFirstPatienceMilliseconds, asking_)) {
     look_for_daemon(0);
   }
 }
@@ -40,6 +54,8 @@ void Limiter::Source::look_for_daemon(Nanos now) {
   if (!asking_ && now >= ask_again_at_) {
     ask_again_at_ = now + kLookEvery;
     asking_ = ask_for_tables(state_dir_);
+    // Or a caller that was idle through a restart would decide on the dead daemon's tables.
+    is_answered_within(kLaterPatienceMilliseconds, asking_);
   }
   if (Fd socket = std::move(asking_)) {
     if (std::optional<SharedTables> tables = receive_tables(socket)) {
@@ -74,7 +90,7 @@ void Limiter::Source::copy_rules() {
 }
 
 Limiter::Source::Latest Limiter::Source::latest(Nanos now) noexcept {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(source_mutex());
   const auto is_current = [&] {
     return tables_ && TG_LOAD(tables_->tallies->daemon_id) == daemon_id_ &&
            now < TG_LOAD(tables_->tallies->alive_until_ns);

@@ -1,7 +1,6 @@
 // Where a Limiter's tables and rules come from, and how it follows a daemon that comes and goes.
 #pragma once
 
-#include <mutex>
 #include <unordered_map>
 
 #include "plane/commons.h"
@@ -27,7 +26,7 @@ class Limiter::Source {
     Nanos good_until;
     bool is_current;
   };
-  // Makes system calls only while the daemon is missing or new, and never waits for it.
+  // Makes system calls only while the daemon is missing or new, and waits for it 2 ms at most.
   Latest latest(Nanos now) noexcept;
 
   const uint64_t serial;
@@ -37,7 +36,6 @@ class Limiter::Source {
   void look_for_daemon(Nanos now);
   void copy_rules();
 
-  std::mutex mutex_;
   const std::string state_dir_;
   std::shared_ptr<const SharedTables> tables_;
   uint64_t daemon_id_ = 0;

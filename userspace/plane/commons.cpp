@@ -1,6 +1,8 @@
 #include "plane/commons.h"
 
+#include <spdlog/spdlog.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -11,6 +13,10 @@
 namespace tollgate {
 
 namespace {
+
+Mapped<tg_directory> open_directory(const std::filesystem::path& path) {
+  return {Fd(check(::open(path.c_str(), O_RDWR | O_CLOEXEC), "open {}", path.string())), 1};
+}
 
 void edit(tg_directory& directory, const auto& change) {
   const uint64_t writing = (directory.revision + 1) | 1;
@@ -28,12 +34,17 @@ Commons::Commons(Mapped<tg_tallies> tallies, std::filesystem::path directory)
 
 // A new file, since an earlier daemon's users may still be reading that one's.
 void Commons::make_directory() {
-  if (path_.empty()) {
+  try {
+    if (!path_.empty()) {
+      replace_file(path_, std::string(sizeof(tg_directory), '\0'));
+      directory_ = open_directory(path_);
+    }
+  } catch (const Error& error) {
+    spdlog::error("`pause` will reach the library only while the daemon runs: {}", error.what());
+  }
+  if (!directory_) {
     directory_ = Mapped<tg_directory>::anonymous(1);
-  } else {
-    replace_file(path_, std::string(sizeof(tg_directory), '\0'));
-    directory_ = {Fd(check(::open(path_.c_str(), O_RDWR | O_CLOEXEC), "open {}", path_.string())),
-                  1};
+    check(::fchmod(directory_.fd(), S_IRUSR), "protect the rules");
   }
   TG_STORE(tallies_->daemon_id, secret_random());
 }
@@ -86,8 +97,7 @@ void pause_in_directory(const std::filesystem::path& path, const Pauses& pauses)
   if (std::error_code absent; std::filesystem::file_size(path, absent) != sizeof(tg_directory)) {
     return;
   }
-  const Mapped<tg_directory> directory(
-      Fd(check(::open(path.c_str(), O_RDWR | O_CLOEXEC), "open {}", path.string())), 1);
+  const Mapped<tg_directory> directory = open_directory(path);
   edit(*directory, [&] {
     for (size_t id = 1; id < TG_MAX_METERS; ++id) {
       pauses.apply_to(directory->meters[id], directory->names[id]);

@@ -61,7 +61,8 @@ std::vector<uint16_t> Plane::assign_ids(const RuleFile& file, const std::vector<
   return ids;
 }
 
-void Plane::install(const RuleFile& file, const Pauses& pauses) {
+void Plane::install(const RuleFile& file, const Pauses& pauses,
+                    const std::function<void()>& on_swap) {
   const Nanos tick = kernel_tick();
   std::vector<tg_meter> meters;
   meters.reserve(file.rules.size());
@@ -96,6 +97,7 @@ void Plane::install(const RuleFile& file, const Pauses& pauses) {
   apply_pauses(pauses, *next);
   tables_.publish(std::move(next));
   ids_ = std::move(next_ids);
+  on_swap();
 
   if (std::ranges::count(shrunk, true) > 0) {
     cap_buckets(shrunk);

@@ -19,7 +19,10 @@ class Plane {
   Plane(Tables& tables, Clock clock, Random random);
 
   // All or nothing. A rule that keeps its name keeps its buckets and its counters.
-  void install(const RuleFile& file, const Pauses& pauses);
+  // `on_swap` is for whoever else decides by the rules, and must hear before buckets are cut to
+  // fit.
+  void install(
+      const RuleFile& file, const Pauses& pauses, const std::function<void()>& on_swap = [] {});
 
   // What to add to the clock to get UTC. It aligns windows from the next `install` on.
   std::optional<int64_t> utc_offset;

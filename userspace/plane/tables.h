@@ -47,7 +47,6 @@ class MemoryTables : public Tables {
     control = Mapped<tg_control>::anonymous(1);
     sets = Mapped<tg_set>::anonymous(sets_for(max_keys));
     accounts = Mapped<tg_account>::anonymous(TG_ACCOUNTS);
-    control->layout_version = TG_LAYOUT_VERSION;
   }
 
   [[nodiscard]] Mapped<tg_ruleset> blank_rules() const override {

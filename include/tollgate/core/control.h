@@ -27,11 +27,16 @@ struct tg_account {
   // For strict rules: the cost of what has been turned away for want of a lease, and its end.
   __u64 wanted;
   __u64 lease_ends_ns;
-  __u64 padding;
+  __u64 next_token_ns;  // by the last answer, if that granted nothing
+};
+
+// Apart from the controls, which the library's users can write.
+struct tg_private {
+  __u64 layout_version;  // first in every version
+  __u64 memo_salt[4];
 };
 
 struct tg_control {
-  __u32 layout_version;  // first in every version
   __u8 has_store;
   __u8 quiet_shift;  // follows the size of the fleet
   __u16 hosts;

@@ -1,4 +1,4 @@
-// The name of a key that is text: SipHash-1-3 with 128 bits of output, fed in pieces.
+// The name of a key that is text: SipHash-1-3, fed in pieces.
 //
 // Its own key is fixed, so that every host and entry point agrees with no secret to share. It has
 // only to be one-way: the table and Redis each hide the result under a secret.
@@ -32,18 +32,10 @@ TG_INLINE void tg_sip_absorb(__u64* v, __u64 word) {
   v[0] ^= word;
 }
 
-TG_INLINE __u64 tg_sip_squeeze(__u64* v) {
-  TG_UNROLL
-  for (int round = 0; round < 3; round++) {
-    tg_sip_round(v);
-  }
-  return v[0] ^ v[1] ^ v[2] ^ v[3];
-}
-
 // The key is "tollgate" twice.
 TG_INLINE void tg_digest_begin(struct tg_digest* digest) {
   digest->v[0] = 0x736f6d6570736575ULL ^ TG_WORD("tollgate");
-  digest->v[1] = 0x646f72616e646f6dULL ^ TG_WORD("tollgate") ^ 0xee;
+  digest->v[1] = 0x646f72616e646f6dULL ^ TG_WORD("tollgate");
   digest->v[2] = 0x6c7967656e657261ULL ^ TG_WORD("tollgate");
   digest->v[3] = 0x7465646279746573ULL ^ TG_WORD("tollgate");
   digest->text.rest = 0;
@@ -58,13 +50,15 @@ TG_INLINE void tg_digest_add(struct tg_digest* digest, __u64 word, __u64 count) 
   }
 }
 
+// The high half is one that no client's address has.
 TG_INLINE struct tg_key tg_digest_end(const struct tg_digest* digest) {
   __u64 v[4] = {digest->v[0], digest->v[1], digest->v[2], digest->v[3]};
-  struct tg_key key;
   tg_sip_absorb(v, digest->text.rest | digest->text.length << 56);
-  v[2] ^= 0xee;
-  key.low = tg_sip_squeeze(v);
-  v[1] ^= 0xdd;
-  key.high = tg_sip_squeeze(v);
+  v[2] ^= 0xff;
+  TG_UNROLL
+  for (int round = 0; round < 3; round++) {
+    tg_sip_round(v);
+  }
+  const struct tg_key key = {~0ULL, v[0] ^ v[1] ^ v[2] ^ v[3]};
   return key;
 }

@@ -49,7 +49,7 @@ TG_INLINE void tg_keep_key(struct tg_head* head, const struct tg_key_text* key) 
   for (int kept = 0; kept < 2 && sources; kept++, sources &= sources - 1) {
     const __u32 bit = sources & -sources;
     struct tg_key* held = &head->keys[tg_index(tg_lowest_bit(bit), TG_KEY_SOURCES)];
-    if (head->facts.keys_found & bit && (held->high != digest.high || held->low != digest.low)) {
+    if (head->facts.keys_found & bit && held->low != digest.low) {
       head->facts.keys_in_doubt |= bit;
     }
     head->facts.keys_found |= bit;

@@ -166,8 +166,8 @@ TG_FUNCTION int tg_note_refusal(struct tg_host* host, const struct tg_meter* met
   const struct tg_charge* charge = &request->charge;
   struct tg_refusal* refusal = &request->refusal;
   const __u32 seconds = tg_whole_seconds(tg_wait_ns(host, meter, view, charge));
-  refusal->may_be_leased =
-      meter->strict && view->reports && (refusal->may_be_leased || !refusal->meter_id);
+  refusal->may_be_leased = tg_awaits_lease(host, meter, view, charge->tag) &&
+                           (refusal->may_be_leased || !refusal->meter_id);
   if (seconds > refusal->seconds) {
     refusal->seconds = seconds;
     refusal->meter_id = tg_meter_id_of(charge->tag);
