@@ -33,6 +33,13 @@ TG_INLINE __u32 resize_frame(struct xdp_md* context, __u32 wanted) {
   return gained && !bpf_xdp_adjust_tail(context, lacking - gained) ? wanted : length + gained;
 }
 
+// The client's acknowledgement of this part becomes the next.
+TG_INLINE void leave_more_to_come(struct tg_segment* segment,
+                                  const struct tg_connection* connection) {
+  segment->ack = connection->held_from;
+  segment->flags = TG_ACK | TG_PSH;
+}
+
 // What is left of the reply, if anything, with an acknowledgement.
 TG_INLINE void plan_answer(struct tg_outgoing* out, const struct tg_connection* connection) {
   struct tg_segment* segment = &out->segment;
@@ -41,11 +48,17 @@ TG_INLINE void plan_answer(struct tg_outgoing* out, const struct tg_connection* 
                         !tg_before(connection->reply_end, connection->client_acked);
   segment->seq = is_pending || connection->phase == TG_CLOSING ? connection->client_acked
                                                                : tg_sent_to_client(connection);
-  segment->length = is_pending ? connection->reply_end - connection->client_acked : 0;
+  const __u32 left = is_pending ? connection->reply_end - connection->client_acked : 0;
+  out->text_from = TG_UNLIKELY(left != connection->text_length) && left
+                       ? (connection->reply_length - left) % (connection->text_length ?: 1)
+                       : 0;
+  segment->length = tg_least(left, connection->text_length - out->text_from);
   segment->ack = connection->read_to;
   segment->window = connection->server_window ?: 1;
   segment->flags = TG_ACK | (is_pending ? TG_PSH : 0) | (owes_fin ? TG_FIN : 0);
-  out->text_from = connection->reply_length - segment->length;
+  if (TG_UNLIKELY(segment->length < left)) {
+    leave_more_to_come(segment, connection);
+  }
 }
 
 // `connection` is null for a reset of a client that has no seat.
@@ -78,10 +91,8 @@ TG_FUNCTION int send_answer(struct xdp_md* context, struct work* work,
     if (!connection || size <= headers || size > headers + segment->length) {
       return XDP_DROP;
     }
-    // The client's acknowledgement of this part becomes the next.
     segment->length = size - headers;
-    segment->ack = connection->held_from;
-    segment->flags = TG_ACK;
+    leave_more_to_come(segment, connection);
   }
   tg_write_frame(&work->request.flow, out,
                  connection ? &connection->reply : (void*)work->request.reader.window);

@@ -76,16 +76,17 @@ TG_INLINE void wait_or_abort(struct work* work, struct tg_connection* connection
 // reply's last segment acknowledges those, so the client repeats them until it has all of it.
 TG_INLINE void insert_reply(const struct tg_ruleset* rules, struct work* work,
                             struct tg_connection* connection, __u32 end, bool closes) {
-  __u64 id = connection->reply_id;
+  __u64 id = connection->refusal.reply_id;
   if (id < TG_MAX_METERS && !rules->meters[tg_index(id, TG_MAX_METERS)].unit) {
     id = TG_REPLY_FOR_LOST_RULE;
   }
   TG_OPAQUE(id);
   const __u32 how = (closes ? TG_WITH_CLOSE : 0) |
                     (work->request.reader.framing.said & TG_IS_HEAD ? TG_WITHOUT_BODY : 0);
-  connection->reply_length = tg_write_reply(&rules->replies[id < TG_REPLIES ? id : 0],
-                                            &connection->reply, connection->wait_seconds, how);
-  connection->held_from = connection->read_to;
+  connection->text_length = tg_write_reply(&rules->replies[id < TG_REPLIES ? id : 0],
+                                           &connection->reply, connection->refusal.seconds, how);
+  connection->reply_length = connection->text_length * (work->run_length ?: 1);
+  connection->held_from = work->run_length ? work->run_from : connection->read_to;
   withhold_up_to(connection, end);
   connection->inserted += connection->reply_length;
   connection->reply_end = tg_sent_to_client(connection);
@@ -103,22 +104,6 @@ TG_INLINE void take_over(const struct tg_ruleset* rules, struct work* work,
   connection->phase = TG_CLOSING;
 }
 
-// The last byte of a refused request has come.
-TG_INLINE void finish_refusal(const struct tg_ruleset* rules, struct work* work,
-                              struct tg_connection* connection) {
-  if (!work->segment.window) {
-    work->action = DROP;
-    return;
-  }
-  // The client then closes as usual, and the server sees nothing amiss.
-  connection->has_said_close = connection->server_leaving ||
-                               has_passed(connection->server_idle_since, SERVER_IDLE_MILLISECONDS);
-  insert_reply(rules, work, connection, work->segment.seq + work->cursor,
-               connection->has_said_close);
-  connection->request = work->request.reader.framing;
-  connection->phase = TG_FOLLOWING;
-}
-
 // A strict rule's token may be on its way from Redis. On a connection that was joined midway, so
 // may the response to a request that was never seen, which would show that the guess was wrong.
 TG_INLINE bool is_too_soon_to_refuse(const struct work* work, struct tg_connection* connection) {
@@ -127,7 +112,19 @@ TG_INLINE bool is_too_soon_to_refuse(const struct work* work, struct tg_connecti
     return false;
   }
   connection->refusal_held_since = connection->refusal_held_since ?: ticks_now();
+  connection->refusal = work->request.refusal;
   return !has_passed(connection->refusal_held_since, HOLD_MILLISECONDS);
+}
+
+// Judged again, it might pass on the token that came meanwhile, and so would each after it: the
+// client would be slowed down for good, with all who share its connection, and never told.
+TG_INLINE bool recall_refusal(struct work* work, const struct tg_connection* connection) {
+  if (TG_LIKELY(!connection->refusal_held_since) || connection->refusal.may_be_leased ||
+      !work->is_enforced) {
+    return false;
+  }
+  work->request.refusal = connection->refusal;
+  return true;
 }
 
 // Whether the server has all that came before this request, and none of it.
@@ -137,10 +134,8 @@ TG_INLINE bool can_swallow(const struct tg_connection* connection) {
 }
 
 TG_INLINE void accept_refusal(struct work* work, struct tg_connection* connection) {
-  const struct tg_refusal* refusal = &work->request.refusal;
-  tg_count_refusal(THIS_HOST, refusal);
-  connection->reply_id = refusal->reply_id;
-  connection->wait_seconds = refusal->seconds;
+  connection->refusal = work->request.refusal;
+  tg_count_refusal(THIS_HOST, &connection->refusal);
   connection->refusal_held_since = 0;
 }
 

@@ -69,7 +69,7 @@ TG_FUNCTION int reject(const struct tg_ruleset* rules, struct work* work,
     }
   } else if (can_answer(work, connection, was_passed)) {
     count_event(TG_BAD_REQUESTS);
-    connection->reply_id =
+    connection->refusal.reply_id =
         event == TG_HEAD_TOO_LARGE ? TG_REPLY_HEAD_TOO_LARGE : TG_REPLY_MALFORMED;
     take_over(rules, work, connection);
   } else if (was_passed && connection->owed <= 1 &&
@@ -81,7 +81,67 @@ TG_FUNCTION int reject(const struct tg_ruleset* rules, struct work* work,
   return 0;
 }
 
-// Goes on from a head that a rule has refused. True if its body is still to be swallowed.
+// The last byte of a refused request has come. True if more of the segment is to be read.
+TG_INLINE bool finish_refusal(const struct tg_ruleset* rules, struct work* work,
+                              struct tg_connection* connection) {
+  const bool closes = connection->server_leaving ||
+                      has_passed(connection->server_idle_since, SERVER_IDLE_MILLISECONDS);
+  if (!work->segment.window) {
+    work->action = DROP;
+  } else if (TG_LIKELY(work->cursor == work->segment.length)) {
+    // The client then closes as usual, and the server sees nothing amiss.
+    connection->has_said_close = closes;
+    insert_reply(rules, work, connection, work->segment.seq + work->cursor, closes);
+    connection->request = work->request.reader.framing;
+    connection->phase = TG_FOLLOWING;
+  } else if (closes) {
+    take_over(rules, work, connection);
+  } else {
+    work->run_from = connection->read_to;
+    work->run_length = 1;
+    commit(work, connection);
+    work->request.reader.skims = false;
+    return true;
+  }
+  return false;
+}
+
+TG_INLINE void end_run(const struct tg_ruleset* rules, struct work* work,
+                       struct tg_connection* connection) {
+  work->request.reader.framing.said = connection->request.said;
+  insert_reply(rules, work, connection, connection->read_to, false);
+  connection->phase = TG_FOLLOWING;
+}
+
+// A client doubles its wait each time that it has to repeat part of one segment. So the requests
+// that follow a refused one in it are answered with it, for as long as they get the same reply.
+TG_FUNCTION int extend_run(const struct tg_ruleset* rules, struct work* work,
+                           struct tg_connection* connection, __u32 event) {
+  if (!rules || !work || !connection) {
+    return false;
+  }
+  struct tg_request* request = &work->request;
+  struct tg_framing* framing = &request->reader.framing;
+  if (event == TG_HEAD_ENDED && framing->state == TG_IN_BODY) {
+    work->cursor += tg_skip_content(framing, work->segment.length - work->cursor);
+  }
+  request->only_checks = true;
+  request->is_partial = false;
+  if (event != TG_HEAD_ENDED || framing->state != TG_AT_START ||
+      (framing->said ^ connection->request.said) & (TG_IS_HEAD | TG_CLOSES) ||
+      tg_decide_request(THIS_HOST, rules, request) || request->refusal.may_be_leased ||
+      request->refusal.reply_id != connection->refusal.reply_id ||
+      request->refusal.seconds != connection->refusal.seconds) {
+    end_run(rules, work, connection);
+    return false;
+  }
+  tg_count_refusal(THIS_HOST, &request->refusal);
+  work->run_length++;
+  commit(work, connection);
+  return true;
+}
+
+// Goes on from a head that a rule has refused. True if more of the segment is to be read.
 TG_FUNCTION int refuse(const struct tg_ruleset* rules, struct work* work,
                        struct tg_connection* connection) {
   if (!rules || !work || !connection) {
@@ -108,12 +168,11 @@ TG_FUNCTION int refuse(const struct tg_ruleset* rules, struct work* work,
     take_over(rules, work, connection);
     return false;
   }
-  if (has_body) {
-    commit(work, connection);
-  } else {
-    finish_refusal(rules, work, connection);
+  if (!has_body) {
+    return finish_refusal(rules, work, connection);
   }
-  return has_body;
+  commit(work, connection);
+  return true;
 }
 
 // Refusing on the first segment of a head keeps the connection open, if it shows enough already.
@@ -152,11 +211,12 @@ TG_FUNCTION int take_event(const struct tg_ruleset* rules, struct work* work,
     reject(rules, work, connection, event);
     return false;
   }
-  request->is_partial = event == SEGMENT_ENDED;
+  request->only_checks = request->is_partial = event == SEGMENT_ENDED;
   const bool is_judged = request->is_partial
                              ? may_refuse_early(rules, work, connection)
                              : event == TG_HEAD_ENDED && !request->reader.skims && work->is_watched;
-  const bool is_refused = is_judged && !tg_decide_request(THIS_HOST, rules, request);
+  const bool is_refused = is_judged && (recall_refusal(work, connection) ||
+                                        !tg_decide_request(THIS_HOST, rules, request));
   if (event == SEGMENT_ENDED) {
     if (is_refused) {
       begin_swallowing(work, connection);
@@ -198,7 +258,9 @@ TG_FUNCTION int read_request(struct xdp_md* context, const struct tg_ruleset* ru
 TG_INLINE bool read_on(struct xdp_md* context, const struct tg_ruleset* rules, struct work* work,
                        struct tg_connection* connection) {
   const int event = read_request(context, rules, work, connection);
-  return event == TG_READ_ON || take_event(rules, work, connection, event);
+  return event == TG_READ_ON ||
+         (TG_UNLIKELY(work->run_length) ? extend_run(rules, work, connection, event)
+                                        : take_event(rules, work, connection, event));
 }
 
 TG_FUNCTION int read_further(struct xdp_md* context, const struct tg_ruleset* rules,
@@ -212,7 +274,11 @@ TG_FUNCTION int read_further(struct xdp_md* context, const struct tg_ruleset* ru
       return 0;
     }
   }
-  wait_if_enforced(work, connection);
+  if (work->run_length) {
+    end_run(rules, work, connection);
+  } else {
+    wait_if_enforced(work, connection);
+  }
   return 0;
 }
 

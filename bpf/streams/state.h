@@ -29,6 +29,9 @@ struct work {
   __u32 cursor;       // how much of the payload has been read
   __u32 window_from;  // where in the payload the reader's window starts
 
+  __u32 run_length;  // of refused requests, one after another in it
+  __u32 run_from;
+
   // What is to become of it.
   __u32 kept;  // of its payload
   __u32 new_seq;

@@ -108,6 +108,7 @@ TG_INLINE bool take_tcp_header(struct frame frame, struct work* work, __u32 copi
   work->new_ack = segment->ack;
   work->new_flags = segment->flags;
   work->ack_shift = 0;
+  work->run_length = 0;
   return true;
 }
 

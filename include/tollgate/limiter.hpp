@@ -42,8 +42,8 @@ class Limiter {
   // Buckets of its own, under the text of a rules file. Throws std::runtime_error if that is bad.
   static Limiter embedded(const std::string& rules, size_t max_keys = 500'000);
 
-  // A rule keyed by `ip` takes an address. The parts of a compound key are joined by newlines, the
-  // address first.
+  // A rule keyed by `ip` takes an address. The parts of a compound key are in the rule's order,
+  // joined by newlines.
   [[nodiscard]] Decision allow(std::string_view key, std::string_view rule,
                                uint64_t cost = 0) const noexcept;
   // What `allow` would say, with nothing spent.

@@ -8,7 +8,7 @@
 namespace tollgate::bench {
 namespace {
 
-constexpr int kRounds = 7;
+constexpr int kRequestRounds = 7;
 
 // nginx behind tollgate.
 struct Guarded {
@@ -57,7 +57,7 @@ std::vector<double> costs(const std::vector<Contender>& contenders, const Worklo
       return cost_per_request(contenders[i].sides, contenders[i].url, workload, refused);
     });
   }
-  return medians(kRounds, runs);
+  return medians(kRequestRounds, runs);
 }
 
 void time_refusals(const std::string& name, const Workload& workload) {

@@ -35,6 +35,7 @@ TEST_F(Check, AnswersWithTheFieldsAndCounts) {
             "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n");
   EXPECT_THAT(allow(R"({"rule": "apo", "key": "k"})"),
               AllOf(HasSubstr("404"), HasSubstr("no rule")));
+  EXPECT_THAT(allow(R"({"rule": "api", "key": ["a", "b"]})"), HasSubstr("has 1 part"));
   EXPECT_EQ(node.status("/rules/0/state"), "enforced");
   EXPECT_EQ(node.metric("tollgate_decisions_total{rule=\"api\",verdict=\"allowed\"}"), 2);
   EXPECT_EQ(node.metric("tollgate_decisions_total{rule=\"api\",verdict=\"limited\"}"), 2);

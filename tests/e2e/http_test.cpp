@@ -79,9 +79,9 @@ class Wrk {
   Wrk(const std::string& authority, int seconds) {
     const std::filesystem::path script = lab::scratch_dir() / "mix.lua";
     replace_file(script, kWrk);
-    process_.emplace(std::vector<std::string>{"wrk", "-t1", "-c16", fmt::format("-d{}s", seconds),
-                                              "--timeout", "5s", "-s", script,
-                                              "http://" + authority});
+    process_ = std::make_unique<lab::Process>(
+        std::vector<std::string>{"wrk", "-t1", "-c16", fmt::format("-d{}s", seconds), "--timeout",
+                                 "5s", "-s", script, "http://" + authority});
   }
 
   void expect_no_failure() {
@@ -91,7 +91,7 @@ class Wrk {
   }
 
  private:
-  std::optional<lab::Process> process_;
+  std::unique_ptr<lab::Process> process_;
 };
 
 class Http : public testing::Test {
@@ -180,6 +180,27 @@ TEST_F(Http, ClientsGetRightAnswersFromNodeBehindDnat) {
   const WebServer api = lab::node_api(container);
   spend();
   expect_right_answers(authority);
+}
+
+TEST_F(Http, ALongPipelineIsAnsweredInOrder) {
+  start("native", "rules: [{name: r, match: {port: 8080}, limit: 3/day, message: '" +
+                      std::string(270, 'm') + "'}]");
+  const WebServer api = lab::nginx_api(node);
+  const Fd socket = lab::connect_within(1000, node.gateway, node.address, 8080);
+  std::string requests;
+  std::string expected;
+  for (int n = 0; n < 50; ++n) {
+    requests += "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
+    expected += n < 3 ? "200 " : "429 ";
+  }
+  lab::send_to(socket, {node.address, 8080}, requests);
+  std::string answers;
+  const auto statuses_so_far = [&] {
+    answers += lab::receive_within(10, socket);
+    return std::regex_replace(answers, std::regex("HTTP/1.1 ([0-9]+ )[^]*?(served /|m{270})"),
+                              "$1");
+  };
+  EXPECT_TRUE(lab::eventually([&] { return statuses_so_far() == expected; })) << answers;
 }
 
 TEST_F(Http, PoolingBalancersGetRightAnswers) {

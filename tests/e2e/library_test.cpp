@@ -122,12 +122,14 @@ TEST_F(Attached, AMemberCannotChangeTheRulesOrShrinkTheTables) {
   for (const Arguments& arguments : {Arguments{}, Arguments{"-i", "eth0"}}) {
     node.start(limited_to("1/s"), arguments);
     const Fd socket = ask_for_tables(node.state_dir);
-    std::optional<SharedTables> tables;
-    ASSERT_TRUE(lab::eventually([&] { return (tables = receive_tables(socket)).has_value(); }));
-    EXPECT_THAT(error_of([&] { Mapped<tg_directory>(duplicate(tables->directory.fd()), 1); }),
+    SharedTables tables;
+    ASSERT_TRUE(lab::eventually([&] {
+      return (tables = receive_tables(socket).value_or(SharedTables{})).bell.get() >= 0;
+    }));
+    EXPECT_THAT(error_of([&] { Mapped<tg_directory>(duplicate(tables.directory.fd()), 1); }),
                 HasSubstr("cannot map"));
-    EXPECT_NE(::mprotect(const_cast<tg_directory*>(tables->directory.get()), 4096, PROT_WRITE), 0);
-    EXPECT_NE(::ftruncate(tables->sets.fd(), 0), 0);
+    EXPECT_NE(::mprotect(const_cast<tg_directory*>(tables.directory.get()), 4096, PROT_WRITE), 0);
+    EXPECT_NE(::ftruncate(tables.sets.fd(), 0), 0);
   }
 }
 

@@ -105,7 +105,7 @@ class Duel {
     frame.seq += at;
     frame.ack += taken_;
     frame.payload = unsent_.substr(at, dice_.below(200));
-    const std::optional<Frame> sent = OnTheNic::transmit(frame);
+    const MaybeFrame sent = OnTheNic::transmit(frame);
     was_changed |= !sent || sent->bytes() != frame.bytes();
     if (sent) {
       client_gets(*sent);

@@ -45,18 +45,18 @@ TEST_F(Refusal, ALostReplyIsSentAgainAndNothingElseAcknowledgesItsRequest) {
   Frame old_response = link.server;
   link.ask();
   const Frame request = link.next(get("/"));
-  const Frame reply = receive(request).to_client.value();
+  const Frame reply = *receive(request).to_client;
   EXPECT_EQ(reply.tcp_options, timestamps(9, 7));
 
   old_response.payload = Link::kOk;
   old_response.ack = link.server.ack;
-  const Frame repeated = transmit(old_response).value();
+  const Frame repeated = *transmit(old_response);
   EXPECT_EQ(repeated.seq + repeated.payload.size(), reply.seq);
   EXPECT_EQ(repeated.ack, request.seq);
 
   bed().advance(5 * kSecond);
   bed().install("rules: [{name: other, match: {port: 80}, limit: 5/s}]");
-  EXPECT_EQ(receive(request).to_client.value().bytes(), reply.bytes());
+  EXPECT_EQ(receive(request).to_client->bytes(), reply.bytes());
 }
 
 TEST_F(Refusal, SwallowsABodyThatFollows) {
@@ -88,6 +88,28 @@ TEST_F(Refusal, WaitsItsTurnInAPipeline) {
   EXPECT_EQ(count(TG_COUNT_LIMITED), 2);
 }
 
+TEST_F(Refusal, ARunInOneSegmentIsAnsweredWithNoRetransmission) {
+  load(request_rule("limit: 1/day", "path: /no"));
+  Link link;
+  link.ask(get("/no"));
+  link.ask(get("/no"));
+  const std::string reply = std::exchange(link.received, "");
+  const std::string run =
+      get("/no") + "POST /no HTTP/1.1\r\nContent-Length: 2\r\n\r\nab" + get("/no");
+  const uint32_t end = link.client.seq + run.size();
+  link.send(run + get("/yes") + get("/no"));
+  EXPECT_NE(link.client.seq, end) << "the last reply has yet to come";
+  link.send("");
+  link.send("");
+  EXPECT_EQ(link.received, reply + reply + reply);
+  EXPECT_EQ(link.client.seq, end);
+  EXPECT_EQ(link.ask(get("/yes") + get("/no")), "200");
+  EXPECT_EQ(count(TG_COUNT_LIMITED), 4);
+
+  bed().advance(2 * kSecond);
+  EXPECT_TRUE(link.send(get("/no") + get("/yes")).to_client->tcp_flags & lab::kFin);
+}
+
 TEST_F(Refusal, OfASplitHeadClosesOnlyIfTheKeyCameLate) {
   load(by_key);
   Link link;
@@ -113,7 +135,7 @@ TEST_F(Refusal, ClosesWhenTheRequestOrAnIdleServerCallsForIt) {
   for (const std::string& request :
        {get("/", "Connection: TE, close"), std::string("GET / HTTP/1.0\r\n\r\n"),
         get("/", "Expect: 100-continue\r\nContent-Length: 9")}) {
-    const Frame reply = Link().send(request).to_client.value();
+    const Frame reply = *Link().send(request).to_client;
     EXPECT_THAT(reply.payload, HasSubstr("Connection: close"));
     EXPECT_TRUE(reply.tcp_flags & lab::kFin);
   }
@@ -164,7 +186,7 @@ TEST_F(Refusal, ShiftsSackBlocksAndQuotedSegments) {
   link.client.tcp_options = sack(link.client.ack + 100);
   EXPECT_EQ(link.send("").to_server->tcp_options, sack(link.server.seq + 100));
   link.server.tcp_options = sack(link.server.ack + 100);
-  const Frame sent = link.respond("").value();
+  const Frame sent = *link.respond("");
   EXPECT_EQ(sent.tcp_options, sack(link.client.seq + 100));
 
   std::string error = Frame{.protocol = IPPROTO_ICMP,
@@ -182,7 +204,7 @@ TEST_F(Refusal, KeepsOutWhatWouldPartTheServerFromTheParser) {
   Frame syn = link.next(get("/"));
   syn.tcp_flags = lab::kSyn;
   syn.tcp_options = "\x1e\4\1\1";
-  const Frame plain = receive(syn).to_server.value();
+  const Frame plain = *receive(syn).to_server;
   EXPECT_EQ(plain.payload, "");
   EXPECT_NE(plain.tcp_options[0], '\x1e');
   EXPECT_FALSE(passes(link.next(get("/")).fragments(24)[0]));
@@ -224,7 +246,7 @@ TEST_F(Refusal, AnUpgradeEndsTheReadingOnlyIfTheServerAgrees) {
 }
 
 TEST_F(Refusal, AnOlderConnectionIsJoinedAfterAResponseAndThenClosed) {
-  load(once_a_day);
+  load(request_rule("limit: 1/100ms"));
   Link link({}, false);
   EXPECT_EQ(link.send(get("/")).to_server->payload, get("/")) << "this could be a body";
   link.respond("HTTP/1.1 100 Continue\r\n\r\n");

@@ -9,10 +9,26 @@
 
 namespace tollgate {
 
+// Looking into a frame that is not there fails the test.
+class MaybeFrame {
+ public:
+  MaybeFrame() = default;
+  MaybeFrame(Frame frame) : frame_(std::move(frame)) {}
+
+  explicit operator bool() const { return frame_.has_value(); }
+  const Frame* operator->() const {
+    return frame_ ? &*frame_ : throw Error("no segment went that way");
+  }
+  const Frame& operator*() const { return *operator->(); }
+
+ private:
+  std::optional<Frame> frame_;
+};
+
 // Where a client's segment went, and what it had become.
 struct Fate {
-  std::optional<Frame> to_server;
-  std::optional<Frame> to_client;
+  MaybeFrame to_server;
+  MaybeFrame to_client;
 };
 
 class OnTheNic : public Verdicts {
@@ -35,15 +51,14 @@ class OnTheNic : public Verdicts {
     if (verdict == XDP_PASS && bytes == frame.bytes()) {
       return {.to_server = frame};
     }
-    const auto changed = verdict == XDP_DROP ? std::nullopt : std::optional(Frame::parse(bytes));
+    const auto changed = verdict == XDP_DROP ? MaybeFrame() : Frame::parse(bytes);
     return verdict == XDP_TX ? Fate{.to_client = changed} : Fate{.to_server = changed};
   }
 
-  static std::optional<Frame> transmit(const Frame& frame) {
+  static MaybeFrame transmit(const Frame& frame) {
     std::string bytes = frame.bytes();
-    return lab::run_through(streams().egress_program(), bytes) == TC_ACT_SHOT
-               ? std::nullopt
-               : std::optional(Frame::parse(bytes));
+    return lab::run_through(streams().egress_program(), bytes) == TC_ACT_SHOT ? MaybeFrame()
+                                                                              : Frame::parse(bytes);
   }
 };
 
@@ -92,11 +107,11 @@ class Link {
     return fate;
   }
 
-  std::optional<Frame> respond(const std::string& payload = kOk, uint8_t flags = 0) {
+  MaybeFrame respond(const std::string& payload = kOk, uint8_t flags = 0) {
     Frame frame = server;
     frame.payload = payload;
     frame.tcp_flags |= flags;
-    std::optional<Frame> sent = OnTheNic::transmit(frame);
+    MaybeFrame sent = OnTheNic::transmit(frame);
     if (sent) {
       server.seq += length_of(frame);
       EXPECT_EQ(sent->ack, client.seq);
@@ -132,7 +147,7 @@ class Link {
   }
 };
 
-inline bool is_reset(const std::optional<Frame>& frame) {
+inline bool is_reset(const MaybeFrame& frame) {
   return frame && (frame->tcp_flags & lab::kReset) != 0;
 }
 

@@ -49,14 +49,12 @@ TEST(Framing, WhatServersCouldReadDifferentlyIsMalformed) {
                                     "POST / HTTP/1.0\r\n" + chunked + "\r\n\r\n"};
   for (const std::string& fields : std::vector<std::string>{
            "Content-Length: 1\r\nContent-Length: 2", "Content-Length: 1\r\n" + chunked,
-           "Content-Length: +1", "Content-Length: 1 0", "Content-Length: 0x1",
-           "Content-Length:", "Content-Length : 1", "Content-Length: 18446744073709551617",
-           "Content-Length\x0b: 1", "\x0b" + chunked, "Transfer-Encoding: identity",
-           "Transfer-Encoding: chunked, gzip", "Transfer-Encoding: chun ked",
-           "Transfer-Encoding: \x0b"
-           "chunked",
-           chunked + "\r\n" + chunked, "A: b\r\n Content-Length: 1", "A: b\nContent-Length: 1",
-           "A: b\rContent-Length: 1", std::string("A: \0", 4)}) {
+           "Content-Length: +1", "Content-Length: 1 0", "Content-Length: 0x1", "Content-Length:",
+           "Content-Length : 1", "Content-Length: 18446744073709551617", "Content-Length\x0b: 1",
+           "\x0b" + chunked, "Transfer-Encoding: identity", "Transfer-Encoding: chunked, gzip",
+           "Transfer-Encoding: chun ked", "Transfer-Encoding: \vchunked",
+           fmt::format("{0}\r\n{0}", chunked), "A: b\r\n Content-Length: 1",
+           "A: b\nContent-Length: 1", "A: b\rContent-Length: 1", std::string("A: \0", 4)}) {
     texts.push_back(post(fields, ""));
   }
   expect_statuses(texts, "400");

@@ -136,7 +136,8 @@ TEST(LibraryKey, IsTheOneThatTheParserFinds) {
       {"'ip/24,/48'", get("/", "X-Forwarded-For: 192.0.2.1"), "::ffff:192.0.2.9"},
       {"all", get("/"), "anyone"},
       {"['cookie:c', 'header:K']", get("/", "K: 1\r\nCookie: c=2"), "2\n1"},
-      {"['header:K', ip]", get("/", "K: 1"), "127.0.0.1\n1"}};
+      {"['header:K', ip]", get("/", "K: 1"), "1\n127.0.0.1"},
+      {"[ip, 'header:K']", get("/", "K: 1"), "127.0.0.1\n1"}};
   for (const auto& [key, request, text] : cases) {
     RequestBed bed(request_rule("limit: 1/s, key: " + key));
     bed.send(request, "127.0.0.1");

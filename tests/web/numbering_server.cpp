@@ -58,8 +58,11 @@ void NumberingServer::run(const std::stop_token& stop) {
       if (id != 0 && !sessions.at(id).serve(log_)) {
         sessions.erase(id);
       }
-      for (Fd socket;
-           id == 0 && (socket = Fd(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)));) {
+      while (id == 0) {
+        Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+        if (!socket) {
+          break;
+        }
         poller.watch(socket, ++last_id);
         sessions[last_id].socket = std::move(socket);
       }

@@ -23,7 +23,7 @@ class Poller {
     std::array<epoll_event, 256> events{};
     const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), milliseconds);
     for (int i = 0; i < count; ++i) {
-      serve(uint64_t{events.at(static_cast<size_t>(i)).data.u64});
+      serve(events.at(static_cast<size_t>(i)).data.u64);
     }
   }
 

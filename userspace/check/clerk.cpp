@@ -53,6 +53,12 @@ Clerk::Outcome Clerk::try_once(const Asked& asked) {
       return {.error =
                   failure(404, fmt::format("there is no rule {}", quote(asked.question->rule)))};
     }
+    if (const size_t parts = parts_of_key(edition_->rules->meters[found->second]);
+        parts != asked.question->key_parts) {
+      return {.error =
+                  failure(400, fmt::format("the key of {} has {} part{}, in the rule's order",
+                                           quote(found->first), parts, parts == 1 ? "" : "s"))};
+    }
     const Demand demand = decider_.demand(found->second, asked.question->key, asked.question->cost);
     return {decider_.spend({&demand, 1})};
   }
@@ -134,7 +140,7 @@ std::string Clerk::limit_fields(const Ruling& ruling) {
   if (entry.rule == nullptr) {
     return "";
   }
-  if (decision.allowed) {
+  if (decision.allowed || decision.reason == Reason::kCostTooHigh) {
     return rate_limit_fields(entry.rule->name, entry.policy, decision.remaining / entry.rule->cost,
                              seconds_in(decider_.time_until_full(ruling.demand)));
   }

@@ -15,7 +15,7 @@ std::string key_part(const json& value) {
     return value.dump();
   }
   if (!value.is_string() || trim(value.get_ref<const std::string&>()).empty()) {
-    throw Error("`key` must be text, or a list of the parts of a compound key");
+    throw Error("`key` must be text that is not empty, or a list of the parts of a compound key");
   }
   return value;
 }
@@ -24,7 +24,7 @@ uint64_t cost_of(const json& value) {
   constexpr double kHighest = 1e15;
   const double cost = value.is_number() ? value.get<double>() : 0;
   if (cost < 1 || cost > kHighest || cost != std::floor(cost)) {
-    throw Error("`cost` must be a whole number above 0; leave it out for the rule's own");
+    throw Error("`cost` must be a whole number from 1 to 10^15; leave it out for the rule's own");
   }
   return static_cast<uint64_t>(cost);
 }
@@ -42,6 +42,7 @@ Question parse_question(const std::string& body) {
     if (name == "cost") {
       question.cost = value.is_null() ? 0 : cost_of(value);
     } else if (name == "key" && value.is_array() && !value.empty()) {
+      question.key_parts = value.size();
       for (const json& part : value) {
         question.key += (question.key.empty() ? "" : "\n") + key_part(part);
       }

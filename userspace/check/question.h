@@ -9,6 +9,7 @@ namespace tollgate {
 struct Question {
   std::string rule;
   std::string key;
+  size_t key_parts = 1;
   uint64_t cost = 0;
 };
 

@@ -12,7 +12,7 @@
 namespace tollgate {
 namespace {
 
-constexpr size_t kMaxBodyBytes = 64 * 1024;
+constexpr size_t kMaxBodyBytes = 65536;
 
 // As many as the limit on descriptors leaves, once it has been raised as far as it goes.
 size_t most_connections() {

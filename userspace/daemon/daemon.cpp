@@ -96,7 +96,7 @@ class Daemon {
     serve_http({state_.socket_path()}, {kMaxRuleFileBytes},
                {{io_, std::bind_front(&Daemon::serve_admin, this)}});
     ::umask(mask);
-    gateways_.emplace(io_, options_, state_);
+    gateways_ = std::make_unique<Gateways>(io_, options_, state_);
   }
 
   Status status() {
@@ -270,7 +270,7 @@ class Daemon {
   asio::signal_set signals_{io_, SIGHUP, SIGINT, SIGTERM};
   std::unique_ptr<Syncer> syncer_;
   std::unique_ptr<RuleStore> rule_store_;
-  std::optional<Gateways> gateways_;
+  std::unique_ptr<Gateways> gateways_;
 };
 
 }  // namespace

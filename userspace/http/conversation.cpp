@@ -51,7 +51,7 @@ class Conversation {
     room_->deadlines.push_back(deadline_);
     request_.peer = peer_of(socket_);
     ErrorCode not_tcp;
-    socket_.set_option(asio::ip::tcp::no_delay(true), not_tcp);
+    std::ignore = socket_.set_option(asio::ip::tcp::no_delay(true), not_tcp);
     socket_.non_blocking(true);
     is_welcome_ = ++*room_->connections <= room_->limits.connections;
   }
@@ -188,7 +188,7 @@ class Conversation {
     buffer_.clear();
     give_back_memory();
     ErrorCode error;
-    socket_.shutdown(Socket::shutdown_send, error);
+    std::ignore = socket_.shutdown(Socket::shutdown_send, error);
     for (allow(kTimeToLinger); !error && read_clock(CLOCK_MONOTONIC_COARSE) < deadline_.at;) {
       co_await socket_.async_read_some(buffer_.prepare(kReadBytes),
                                        asio::redirect_error(asio::use_awaitable, error));
@@ -218,7 +218,7 @@ Task<> enforce_deadlines(std::shared_ptr<Room> room) {
     const Nanos now = read_clock(CLOCK_MONOTONIC_COARSE);
     for (Deadline& deadline : room->deadlines) {
       if (ErrorCode closed; now >= deadline.at) {
-        deadline.socket->cancel(closed);
+        std::ignore = deadline.socket->cancel(closed);
       }
     }
   }

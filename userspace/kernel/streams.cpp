@@ -48,8 +48,8 @@ Streams::Streams(const KernelTables& tables, const Pins* pins) : tables_(tables)
     throw Error("cannot load the BPF programs for requests: {}\n{}", describe_errno(-error),
                 log.tail());
   }
-  connections_.emplace(bpf_map__fd(maps.tg_streams), bpf_map__fd(maps.tg_seats),
-                       bpf_map__fd(maps.tg_connections));
+  connections_ = std::make_unique<Connections>(
+      bpf_map__fd(maps.tg_streams), bpf_map__fd(maps.tg_seats), bpf_map__fd(maps.tg_connections));
   connections_->resume();
   tables.pass_packets_on_to(bpf_program__fd(skeleton_->progs.tollgate_requests));
 }

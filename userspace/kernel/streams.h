@@ -23,7 +23,7 @@ class Streams {
  private:
   const KernelTables& tables_;
   std::shared_ptr<streams_bpf> skeleton_;
-  std::optional<Connections> connections_;
+  std::unique_ptr<Connections> connections_;
 };
 
 // The ports that have rules for requests.

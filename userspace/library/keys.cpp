@@ -1,5 +1,7 @@
 #include "library/keys.h"
 
+#include <algorithm>
+
 #include "tollgate/http/verdict.h"
 
 namespace tollgate {
@@ -32,15 +34,25 @@ tg_key digest_with_blanks(std::string_view text) {
   return tg_digest_end(&key.digest);
 }
 
+size_t parts_of_key(const tg_meter& meter) {
+  const size_t texts = TG_KEY_PARTS - std::ranges::count(meter.key_sources, 0);
+  return std::max<size_t>(1, texts + (meter.keyed_by_address != 0 ? 1 : 0));
+}
+
 tg_key any_key_of(const tg_meter& meter, std::string_view text) {
   if (meter.key_sources[0] == 0) {
     return meter.keyed_by_address != 0 ? address_key_of(meter, text) : tg_key{};
   }
-  tg_key key = meter.keyed_by_address != 0 ? address_key_of(meter, take_part(text)) : tg_key{};
+  tg_key key{};
   tg_head head;
-  for (size_t part = 0; part < TG_KEY_PARTS && meter.key_sources[part] != 0; ++part) {
-    const bool is_last = part + 1 == TG_KEY_PARTS || meter.key_sources[part + 1] == 0;
-    head.keys[meter.key_sources[part] - 1] = digest_of(is_last ? text : take_part(text));
+  const size_t parts = parts_of_key(meter);
+  for (size_t place = 1, texts = 0; place <= parts; ++place) {
+    const std::string_view part = place == parts ? text : take_part(text);
+    if (place == meter.keyed_by_address) {
+      key = address_key_of(meter, part);
+    } else {
+      head.keys[meter.key_sources[texts++] - 1] = digest_of(part);
+    }
   }
   key = meter.keyed_by_address != 0 ? key : head.keys[meter.key_sources[0] - 1];
   tg_compound_key(&meter, &head, &key);

@@ -7,6 +7,7 @@
 
 namespace tollgate {
 
+size_t parts_of_key(const tg_meter& meter);
 tg_key any_key_of(const tg_meter& meter, std::string_view text);
 
 tg_key digest_with_blanks(std::string_view text);

@@ -51,10 +51,12 @@ void set_key_masks(tg_meter& meter, const std::vector<KeyPart>& key) {
     ipv4 |= prefix_mask(96 + part.ipv4_bits);
     ipv6 |= prefix_mask(part.ipv6_bits);
   };
+  uint8_t texts = 0;
   for (const KeyPart& part : key) {
+    texts += part.is_text() ? 1 : 0;
     if (part.kind == KeyKind::kIp) {
       add(part);
-      meter.keyed_by_address = 1;
+      meter.keyed_by_address = texts + 1;
     }
   }
   // For a request that lacks its key.

@@ -10,7 +10,7 @@ enum {
   // Calls are dear and verifying copies of a loop's body is too, so only the first few are inline.
   TG_STEPS_IN_LINE = 4,
   TG_STEPS_PER_CALL = 65,
-  TG_MATCH_CALLS = (int)TG_GROUP_WORDS,  // a step for each position and each word
+  TG_MATCH_CALLS = 32,  // a step for each position and each word
 };
 
 // A walk over the intersection of a packet's groups, and what it has found. One for each CPU.

@@ -56,7 +56,7 @@ struct tg_meter {
   __u8 split;  // over how many keys in Redis
   __u8 has_one_key;
   __u8 resets_unreadable;
-  __u8 keyed_by_address;
+  __u8 keyed_by_address;           // its place among the parts of the key, from 1
   __u8 key_sources[TG_KEY_PARTS];  // each plus one, in the rule's order, for keys that are text
   __u8 padding;
   __u16 key_source_bits;

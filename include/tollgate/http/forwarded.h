@@ -41,7 +41,7 @@ TG_INLINE void tg_address_byte(struct tg_address_text* text, __u64 byte) {
   }
   if (digit < 16) {
     text->hexadecimal = text->hexadecimal << 4 | digit;
-    text->decimal = digit < 10 ? text->decimal * 10 + digit : (__u64)TG_NOT_DECIMAL;
+    text->decimal = digit < 10 ? text->decimal * 10ULL + digit : (__u64)TG_NOT_DECIMAL;
     text->broken |= ++text->digits > 4;
   } else if (byte == '.') {
     tg_push_octet(text);

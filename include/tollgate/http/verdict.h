@@ -9,7 +9,7 @@ struct tg_refusal {
   __u32 seconds;   // until a retry can succeed
   __u16 meter_id;  // of the rule with the longest wait
   __u16 reply_id;
-  __u64 may_be_leased;  // only strict rules refuse, and they have now asked for the token
+  __u32 may_be_leased;  // only strict rules refuse, and they have now asked for the token
 };
 
 struct tg_flow {
@@ -22,8 +22,9 @@ struct tg_flow {
 
 struct tg_request {
   struct tg_flow flow;
-  __u32 is_partial;      // more of the head is to come
-  __u32 is_asked_about;  // by a proxy, so that only `peer` of the flow is known
+  __u8 only_checks;
+  __u8 is_partial;      // more of the head is to come
+  __u8 is_asked_about;  // by a proxy, so that only `peer` of the flow is known
   struct tg_refusal refusal;
   struct tg_charge charge;  // of the rule in hand, for want of room on the stack
   struct tg_reader reader;
@@ -237,7 +238,7 @@ TG_INLINE bool tg_matches_are_settled(const struct tg_ruleset* rules,
          !(rules->vocabulary.names_clients && reader->from_proxy);
 }
 
-// True if the request may pass; a partial one spends nothing. Otherwise `refusal` says why, and
+// True if the request may pass. Otherwise `refusal` says why, and
 // the caller counts it with tg_count_refusal if it gives that answer.
 TG_INLINE bool tg_decide_request(struct tg_host* host, const struct tg_ruleset* rules,
                                  struct tg_request* request) {
@@ -249,13 +250,13 @@ TG_INLINE bool tg_decide_request(struct tg_host* host, const struct tg_ruleset* 
   tg_match_request(rules, request, matches);
   if (TG_LIKELY(matches->count == 1 && !matches->watchers)) {
     return tg_visit_request(host, rules, matches->meter_ids[0], request,
-                            request->is_partial ? TG_PASS_CHECK : TG_PASS_SPEND);
+                            request->only_checks ? TG_PASS_CHECK : TG_PASS_SPEND);
   }
   if (!matches->count) {
     return true;
   }
   tg_request_pass(host, rules, request, TG_PASS_CHECK, matches->count);
-  if (request->refusal.meter_id || request->is_partial) {
+  if (request->refusal.meter_id || request->only_checks) {
     return !request->refusal.meter_id;
   }
   const __u32 spent = tg_request_pass(host, rules, request, TG_PASS_SPEND, matches->count);

@@ -45,7 +45,8 @@ struct tg_connection {
 
   __u32 withheld;
   __u32 inserted;
-  __u16 reply_length;
+  __u32 reply_length;
+  __u16 text_length;  // the reply is its text, once for each request in a run
   __u16 server_window;
   __u32 server_timestamp;
   __u32 owed;   // responses
@@ -81,8 +82,7 @@ struct tg_connection {
   __u8 first_piece;
   __u8 piece_count;
   __u16 upgrade;  // what the request that asked for one said, while its response is owed
-  __u16 reply_id;
-  __u32 wait_seconds;
+  struct tg_refusal refusal;
   __u32 interface;
 
   struct tg_framing request;
