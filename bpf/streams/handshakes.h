@@ -4,7 +4,7 @@
 // taken when the client answers that, so the connection is real and egress is known to see it.
 #pragma once
 
-#include "streams/refusal.h"
+#include "streams/outcomes.h"
 #include "streams/table.h"
 
 // Longer than the stack waits for the last step of a handshake.

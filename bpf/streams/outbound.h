@@ -1,7 +1,7 @@
 // What the server sends: where its responses end, and its numbers as the client must see them.
 #pragma once
 
-#include "streams/refusal.h"
+#include "streams/outcomes.h"
 #include "streams/table.h"
 
 TG_INLINE void go_blind(struct tg_connection* connection) {

@@ -119,6 +119,10 @@ void time_requests(const std::string& filter) {
       "Generic | To those |\n"
       "|---|--:|--:|--:|--:|--:|--:|--:|\n");
   for_each_case("refused", filter, time_refusals);
+  if (const std::string name = "refused, 2 KB head with the key last";
+      name.find(filter) != std::string::npos) {
+    time_refusals(name, {.head_bytes = 2048, .key_is_last = true});
+  }
   fmt::print(
       "\n| Added to nginx | nginx alone, µs | `limit_req` | Pass-only, native | tollgate, native | "
       "Pass-only, "

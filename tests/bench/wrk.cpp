@@ -19,6 +19,9 @@ function init(arguments)
                  "Cache-Control", "Origin", "Traceparent", "X-Request-Id", "X-Client-Version", "Priority"}
   for i = 1, size > 0 and #names or 0 do after = after .. names[i] .. ": " .. string.rep("v", 20 + 5 * i) .. "\r\n" end
   if size > 0 then after = after .. "Cookie: " .. string.rep("c", size - #before - #after - 20) .. "\r\n" end
+  if arguments[5] == "1" then
+    before, after = "GET " .. path .. " HTTP/1.1\r\nHost: api.example.com" .. after .. "X-API-Key: key-", "\r\n"
+  end
   after = after .. "\r\n"
 end
 function request()
@@ -44,7 +47,7 @@ Run run_wrk(const std::string& url, const Workload& workload, bool each_key_once
   const lab::Outcome outcome =
       lab::run({"wrk", "-t1", "-c64", each_key_once ? "-d120s" : "-d1s", "-s", script, url, "--",
                 std::to_string(workload.keys), std::to_string(workload.head_bytes),
-                each_key_once ? "1" : "0", workload.path});
+                each_key_once ? "1" : "0", workload.path, workload.key_is_last ? "1" : "0"});
   Run run;
   double errors = 0;
   const size_t result = outcome.out.find("\nresult ");

@@ -8,6 +8,7 @@ namespace tollgate::bench {
 struct Workload {
   uint32_t keys = 1;
   size_t head_bytes = 0;  // at least
+  bool key_is_last = false;
   std::string path = "/v1/items";
 };
 
