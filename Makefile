@@ -1,7 +1,9 @@
 # The front door. Each target installs the Debian packages that it lacks, then drives CMake.
 BUILD := build
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI)
-CONFIGURE = CC=clang-19 CXX=clang++-19 cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING
+CMAKE = CC=clang-19 CXX=clang++-19 cmake -S . -G Ninja --log-level=WARNING
+# Most of the time goes on library headers, so a folder's files are compiled as one.
+CONFIGURE = $(CMAKE) -B $(BUILD) -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 BUILD_TARGET = cmake --build $(BUILD) --parallel $(shell nproc) --target
 
 .PHONY: all install demo test campaign lint format bench clean configure-tests
@@ -38,10 +40,11 @@ campaign: configure-tests
 	@$(BUILD_TARGET) campaign
 	@$(AS_ROOT) $(BUILD)/tests/campaign $(or $(REQUESTS),10M) $(SEED)
 
-lint: configure-tests
-	@scripts/install-deps lint
-	@$(BUILD_TARGET) tollgate_skeleton streams_skeleton references_skeleton
-	@scripts/lint $(BUILD)
+lint:
+	@scripts/install-deps build lab lint
+	@$(CMAKE) -B $(BUILD)/lint -DTOLLGATE_TESTS=ON
+	@cmake --build $(BUILD)/lint --target tollgate_skeleton streams_skeleton references_skeleton
+	@scripts/lint $(BUILD)/lint
 
 format:
 	@scripts/install-deps lint

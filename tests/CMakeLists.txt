@@ -10,6 +10,8 @@ add_bpf_skeleton(references ${CMAKE_CURRENT_SOURCE_DIR}/lab/references.bpf.c)
 sources_of(lab)
 file(GLOB traffic CONFIGURE_DEPENDS web/*.cpp)
 add_library(lab STATIC ${sources} ${traffic} capture/capture.cpp sim/simulator.cpp sim/load.cpp)
+set_source_files_properties(capture/capture.cpp sim/simulator.cpp sim/load.cpp PROPERTIES
+                            SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(lab PUBLIC .)
 target_compile_definitions(lab PUBLIC TOLLGATE_PROGRAM="$<TARGET_FILE:tollgate>"
                            TOLLGATE_SOURCE="${PROJECT_SOURCE_DIR}")

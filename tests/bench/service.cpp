@@ -19,24 +19,29 @@ namespace {
 
 constexpr uint32_t kKeys = 10'000;
 
-// In microseconds from when each request was due, so that a stall counts against all that it
+// A second's worth, from when each request was due, so that a stall counts against all that it
 // delays.
-double p99_at(double per_second, const lab::Machine& machine) {
+void add_delays(double per_second, const lab::Machine& machine, uint16_t port,
+                std::vector<Nanos>& delays) {
   constexpr size_t kConnections = 64;
-  const auto count = static_cast<size_t>(3 * per_second);
+  const auto count = static_cast<size_t>(per_second);
   const lab::Poller poller;
   std::vector<Fd> sockets;
   std::vector<std::deque<Nanos>> due(kConnections);
   while (sockets.size() < kConnections) {
     const int on = 1;
     const Fd& socket =
-        sockets.emplace_back(lab::connect_within(1000, machine.gateway, machine.address, 8429));
+        sockets.emplace_back(lab::connect_within(1000, machine.gateway, machine.address, port));
     ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
     poller.watch(socket, sockets.size() - 1);
   }
-  std::vector<Nanos> delays;
+  const size_t wanted = delays.size() + count;
   const Nanos start = monotonic_now();
-  for (size_t sent = 0; delays.size() < count && monotonic_now() < start + kMinute;) {
+  for (size_t sent = 0; delays.size() < wanted;) {
+    if (monotonic_now() > start + kMinute) {
+      throw Error("port {} stopped answering", port);
+    }
+
     if (const Nanos time = start + from_seconds(static_cast<double>(sent) / per_second);
         sent < count && time <= monotonic_now()) {
       std::string request =
@@ -57,8 +62,11 @@ double p99_at(double per_second, const lab::Machine& machine) {
         0);
     ::sched_yield();  // to the NAPI thread that shares this CPU
   }
+}
+
+double p99_of(std::vector<Nanos> delays) {
   std::ranges::sort(delays);
-  return static_cast<double>(delays.at(count * 99 / 100)) / kMicrosecond;
+  return static_cast<double>(delays.at(delays.size() * 99 / 100)) / kMicrosecond;
 }
 
 // The shipped configuration, making the same content as the peer's does.
@@ -99,9 +107,15 @@ void time_verdict(bool refused) {
                   [&] { return cost_per_request(sides, service, asking, refused); },
                   [&] { return cost_per_request(sides, gateway, through_a_proxy, refused); }});
   const double peak = 1e6 / us[1];
-  fmt::print("| {} | {:.1f} | {:.1f} | {:.2f} | {:.1f} | {:.2f} | {:.0f} | {:.0f} |\n",
+  std::vector<Nanos> ours;
+  std::vector<Nanos> control;
+  for (int second = 0; second < 10; ++second) {
+    add_delays(peak / 2, node, 8429, ours);
+    add_delays(peak / 2, peers.machine, Peers::kBare, control);
+  }
+  fmt::print("| {} | {:.1f} | {:.1f} | {:.2f} | {:.1f} | {:.2f} | {:.0f} | {:.0f} | {:.0f} |\n",
              refused ? "refused" : "allowed", us[0], us[1], us[1] / us[0], us[2], us[2] / us[0],
-             peak / 2, medians(5, {[&] { return p99_at(peak / 2, node); }})[0]);
+             peak / 2, p99_of(ours), p99_of(control));
 }
 
 }  // namespace
@@ -109,8 +123,8 @@ void time_verdict(bool refused) {
 void time_service() {
   fmt::print(
       "| µs of the host's CPU | nginx, Lua, Redis | Service | Ratio | With nginx | Ratio | Half of "
-      "peak, a second | p99 there, µs |\n"
-      "|---|--:|--:|--:|--:|--:|--:|--:|\n");
+      "peak, a second | p99 there, µs | For nginx alone |\n"
+      "|---|--:|--:|--:|--:|--:|--:|--:|--:|\n");
   time_verdict(false);
   time_verdict(true);
 }

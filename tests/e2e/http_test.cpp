@@ -57,7 +57,7 @@ constexpr const char* kWrk = R"(
 local n = 0
 function request()
   n = n + 1
-  return wrk.format(n % 5 == 0 and "POST" or "GET", n % 2 == 0 and "/no" or "/yes", {["X-API-Key"] = "k"},
+  return wrk.format(n % 5 == 0 and "POST" or "GET", n % 2 == 0 and "/no" or wrk.path, {["X-API-Key"] = "k"},
                     n % 5 == 0 and string.rep("x", 3000) or nil)
 end
 function response(status, headers, body)
@@ -76,12 +76,13 @@ std::string statuses(const std::string& arguments) {
 
 class Wrk {
  public:
-  Wrk(const std::string& authority, int seconds) {
+  // Every other request is for `path`, and the rest are refused.
+  Wrk(const std::string& authority, int seconds, const std::string& path = "/yes") {
     const std::filesystem::path script = lab::scratch_dir() / "mix.lua";
     replace_file(script, kWrk);
     process_ = std::make_unique<lab::Process>(
         std::vector<std::string>{"wrk", "-t1", "-c16", fmt::format("-d{}s", seconds), "--timeout",
-                                 "5s", "-s", script, "http://" + authority});
+                                 "5s", "-s", script, "http://" + authority + path});
   }
 
   void expect_no_failure() {
@@ -217,15 +218,18 @@ TEST_F(Http, PoolingBalancersGetRightAnswers) {
 
 TEST_F(Http, RefusalsMayOutlastTheServersKeepAlive) {
   start();
-  const WebServer api = lab::nginx_api(node, "keepalive_timeout 1500ms;");
-  const WebServer balancer = lab::nginx_balancer({&node});
-  spend();
-  lab::Process refused(
-      {"wrk", "-t1", "-c16", "-d4s", "-H", "X-API-Key: k", "http://127.0.0.1:8000/no"});
-  refused.wait();
-  EXPECT_THAT(refused.out(), Not(HasSubstr("errors")));
-  EXPECT_EQ(statuses("-d body http://127.0.0.1:8000/yes"), "200 ");
-  EXPECT_EQ(balancer.process().err(), "");
+  for (const bool is_nginx : {true, false}) {
+    const WebServer api =
+        is_nginx ? lab::node_api(node, 1500) : lab::nginx_api(node, "keepalive_timeout 1500ms;");
+    const WebServer balancer =
+        is_nginx ? lab::nginx_balancer({&node}) : lab::haproxy_balancer({&node});
+    curl(url + "/no");
+    // Every pooled connection is served first, so that the server's timer is running on each.
+    Wrk("127.0.0.1:8000", 1).expect_no_failure();
+    Wrk("127.0.0.1:8000", 3, "/no").expect_no_failure();
+    EXPECT_EQ(statuses("-d body http://127.0.0.1:8000/yes"), "200 ");
+    EXPECT_EQ(balancer.process().err(), "");
+  }
 }
 
 TEST_F(Http, ShiftedConnectionsOutliveTheDaemonAndItsSuccessors) {

@@ -1,5 +1,9 @@
 // The library, embedded. It runs on the real clock, so the limits here are slow.
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <thread>
@@ -125,6 +129,33 @@ TEST_F(Library, WorksInAChildForkedAmidCallsAndInTheLastDestructors) {
     std::ignore = limiter.allow("a", "many");
   }).join();
   EXPECT_EQ(limiter.peek("a", "many").remaining, 10'000 - 22);
+}
+
+// Some clock sources have no vDSO.
+void forbid_system_calls() {
+  std::array<sock_filter, 5> steps = {
+      {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+       BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_exit_group, 2, 0),
+       BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_clock_gettime, 1, 0),
+       BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)}};
+  const sock_fprog program{steps.size(), steps.data()};
+  if (::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+      ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
+    ::_exit(2);
+  }
+}
+
+TEST_F(Library, MakesNoSystemCallAfterItsFirst) {
+  const auto decide_many = [&] {
+    int allowed = limiter.peek("a", "three").allowed ? 0 : -1;
+    forbid_system_calls();
+    for (int i = 0; i < 100'000; ++i) {
+      allowed +=
+          limiter.allow(i % 2 == 0 ? "a" : "b", i % 4 < 2 ? "three" : "window").allowed ? 1 : 0;
+    }
+    ::_exit(allowed == 12 ? 0 : 1);
+  };
+  EXPECT_EXIT(decide_many(), testing::ExitedWithCode(0), "");
 }
 
 TEST(LibraryKey, IsTheOneThatTheParserFinds) {
