@@ -31,7 +31,6 @@ test: configure-tests
 	@scripts/install-deps test
 	@test -x $(BUILD)/traefik/bin/traefik || ! command -v micromamba >/dev/null || \
 		micromamba create --quiet --yes --prefix $(CURDIR)/$(BUILD)/traefik -c conda-forge 'traefik>=3.7'
-	
 	@$(BUILD_TARGET) all
 	@$(AS_ROOT) ctest --test-dir $(BUILD) --parallel 2 --verbose
 
